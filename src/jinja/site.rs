@@ -21,6 +21,8 @@ pub(super) enum Action {
     Call,
     /// Calls a method of the first value with the others.
     Method(&'static str),
+    /// Calls `values` on the first value. It may leave out those whose attributes are not the other values.
+    Search(Vec<String>),
     Operate(Operator),
     Negate,
     /// Compares each value with the next, as in `a < b <= c`.
@@ -63,6 +65,9 @@ impl fmt::Debug for Site {
 
 impl Object for Site {
     fn call(self: &Arc<Self>, state: &mut State<'_, '_>, values: &[Value]) -> Outcome {
+        if let Some(value) = self.act_freely(values) {
+            return Ok(value);
+        }
         let frame = Frame::of(state)?;
         let result = frame.count_fuel(state).and_then(|()| self.act(&frame, state, values));
         result.map_err(|error| {
@@ -88,6 +93,22 @@ const SHALLOW_METHODS: [&str; 11] = [
 ];
 
 impl Site {
+    /// Does what cannot fail and costs next to nothing. Finding the running frame would take longer than that.
+    fn act_freely(&self, values: &[Value]) -> Option<Value> {
+        match (&self.action, values) {
+            (Action::Compare(comparisons), [left, right]) if is_small(left) && is_small(right) => match comparisons[..]
+            {
+                [Comparison::Equal] => Some((left == right).into()),
+                [Comparison::NotEqual] => Some((left != right).into()),
+                _ => None,
+            },
+            // Text, or a mutable list or dict, was paid for when it was made. Another name for it costs nothing.
+            (Action::Own, [value]) if value.as_object().is_none() || python::is_mutable(value) => Some(value.clone()),
+            (Action::Discard, _) => Some(Value::UNDEFINED),
+            _ => None,
+        }
+    }
+
     fn act(&self, frame: &Frame, state: &mut State, values: &[Value]) -> Outcome {
         let run = &frame.run;
         match (&self.action, values) {
@@ -97,6 +118,13 @@ impl Site {
             (Action::Method(name), [subject, arguments @ ..]) => {
                 run.within(&self.span, || self.call_method(run, state, subject, name, arguments))
             }
+            (Action::Search(attributes), [dict, wanted @ ..]) => run.within(&self.span, || {
+                let Some(found) = python::search(dict, attributes, wanted) else {
+                    return self.call_method(run, state, dict, "values", &[]);
+                };
+                run.count_copy(found.len())?;
+                Ok(python::list(found))
+            }),
             (Action::Operate(operator), [left, right]) => python::operate(run, *operator, left, right),
             (Action::Negate, [value]) => python::negate(run, value),
             (Action::Compare(comparisons), operands) => {
@@ -127,8 +155,6 @@ impl Site {
                 run.step()?;
                 Ok(tuple.clone())
             }
-            // Text, or a mutable list or dict, was paid for when it was made. Another name for it costs nothing.
-            (Action::Own, [value]) if value.as_object().is_none() || python::is_mutable(value) => Ok(value.clone()),
             (Action::Own, [value]) => run.weighed(python::own(value)),
             (Action::Weigh, [value]) => run.weighed(value.clone()),
             (Action::Iterate, [value]) => python::loop_items(value),

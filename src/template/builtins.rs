@@ -51,6 +51,12 @@ pub(super) fn native(context: &Arc<Context>, name: &str) -> Option<Value> {
     if let Some((name, parameters)) = FUNCTIONS.iter().find(|(known, _)| *known == name) {
         return Some(function(move |_, args| cross_database(&this, name, parameters, &args)));
     }
+    context.varying(of_render(context, name))
+}
+
+/// One of dbt's macros that may read or change the render that calls it.
+fn of_render(context: &Arc<Context>, name: &str) -> Option<Value> {
+    let this = context.clone();
     if !ADAPTER_METHODS.contains(&name)
         && let Some(live) = live::member(context, name)
     {

@@ -68,10 +68,7 @@ impl Context {
             }
 
             this.record().reads.note_macro(&found);
-            if args.positional.is_empty() && args.named.is_empty() {
-                return this.call_without_arguments(run, &found);
-            }
-            found.call(run, args)
+            this.call_macro(run, &found, args)
         }))
     }
 
@@ -95,7 +92,7 @@ impl Context {
         let this = self.clone();
         let find_macro = move |name: &str| match package {
             Some(package) => this.package_macro(package, name),
-            None => this.varying(builtins::dispatching(&this, name)),
+            None => builtins::dispatching(&this, name),
         };
         Some(module(move |name| {
             let found = find_macro(name);

@@ -14,6 +14,7 @@ use crate::sql::TableName;
 /// What the first pass finds.
 pub struct Parsed {
     pub config: Config,
+    is_enabled: bool,
     /// `None` for any node but a SQL model, and for a materialization that mbc does not build.
     pub materialization: Option<Materialization>,
     pub table: TableName,
@@ -30,15 +31,19 @@ pub struct Parsed {
 
 impl Parsed {
     pub fn is_enabled(&self) -> bool {
-        match self.config.get("enabled") {
-            Some(enabled) => enabled.expect_bool("enabled").unwrap_or(!enabled.is_falsy()),
-            None => true,
-        }
+        self.is_enabled
     }
 
     /// The materialization's name as the config has it, for selectors and for those that mbc does not build.
     pub fn materialized(&self) -> &str {
         materialized(&self.config)
+    }
+}
+
+fn is_enabled(config: &Config) -> bool {
+    match config.get("enabled") {
+        Some(enabled) => enabled.expect_bool("enabled").unwrap_or(!enabled.is_falsy()),
+        None => true,
     }
 }
 
@@ -80,6 +85,7 @@ pub(super) fn parse(templates: &Arc<Templates>, id: NodeId) -> Parsed {
 
     Parsed {
         stand_in: naming::external_location(node, &config, &table),
+        is_enabled: is_enabled(&config),
         config,
         materialization,
         table,

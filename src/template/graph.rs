@@ -4,6 +4,7 @@
 //! time when a template first asks for something that needs them.
 
 use std::sync::{Arc, OnceLock};
+use std::{panic, thread};
 
 use foldhash::HashMap;
 use indexmap::IndexMap;
@@ -12,7 +13,41 @@ use super::node_config::Form;
 use super::{Templates, node_view, resource_view};
 use crate::jinja::Value;
 use crate::jinja::python::{self, Entries};
+use crate::limits;
 use crate::project::{Kind, NodeId, ResourceKind};
+
+/// The attributes by which templates look for a node.
+const INDEXED: [&str; 7] = [
+    "name",
+    "unique_id",
+    "resource_type",
+    "package_name",
+    "alias",
+    "source_name",
+    "attached_node",
+];
+
+/// For each of [`INDEXED`], the keys of one section's entries by their text for it.
+#[derive(Default)]
+struct AttributeIndex([OnceLock<HashMap<String, Vec<Value>>>; INDEXED.len()]);
+
+impl AttributeIndex {
+    fn keys_with(&self, section: &impl Entries, attribute: &str, text: &str) -> Option<&[Value]> {
+        let position = INDEXED.iter().position(|indexed| *indexed == attribute)?;
+        let index = self.0[position].get_or_init(|| {
+            let mut index: HashMap<String, Vec<Value>> = HashMap::default();
+            for key in section.keys() {
+                let entry = key.as_str().and_then(|unique_id| section.get(unique_id));
+                let value = entry.and_then(|entry| entry.get_attr(attribute).ok());
+                if let Some(text) = value.as_ref().and_then(Value::as_str) {
+                    index.entry(text.to_owned()).or_default().push(key);
+                }
+            }
+            index
+        });
+        Some(index.get(text).map_or(&[], Vec::as_slice))
+    }
+}
 
 /// What every `graph` of one project draws on.
 #[derive(Default)]
@@ -21,6 +56,8 @@ pub(super) struct GraphIndex {
     by_id: OnceLock<HashMap<String, Vec<NodeId>>>,
     node_ids: OnceLock<Vec<Value>>,
     source_ids: OnceLock<Vec<Value>>,
+    node_attributes: AttributeIndex,
+    source_attributes: AttributeIndex,
     /// The project with all that this command has left out. `None` if it has left out nothing.
     whole: OnceLock<Option<Arc<Templates>>>,
 }
@@ -43,7 +80,10 @@ pub(super) fn new(templates: &Arc<Templates>) -> Value {
 
 impl Templates {
     fn whole(self: &Arc<Self>) -> &Arc<Self> {
-        let whole = self.graph.whole.get_or_init(|| self.project.whole().map(Self::new));
+        let whole = self
+            .graph
+            .whole
+            .get_or_init(|| apart_from_pool(|| self.project.whole()).map(Self::new));
         whole.as_ref().unwrap_or(self)
     }
 
@@ -65,6 +105,19 @@ impl Templates {
         let listed = self.project.ids().filter(is_listed);
         listed.map(|id| self.project.unique_id(id).into()).collect()
     }
+}
+
+/// Does parallel work for a caller that holds a lock. One of the command's own threads takes on other tasks while it
+/// waits, and such a task may want that same lock. So the work starts from a new thread, and goes to rayon's global pool.
+fn apart_from_pool<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    let outcome = thread::scope(|scope| {
+        let thread = thread::Builder::new().stack_size(limits::STACK_BYTES);
+        thread
+            .spawn_scoped(scope, work)
+            .expect("a thread can be started")
+            .join()
+    });
+    outcome.unwrap_or_else(|payload| panic::resume_unwind(payload))
 }
 
 struct Nodes(Arc<Templates>);
@@ -95,6 +148,10 @@ impl Entries for Nodes {
             _ => templates.graph_entry(unique_id),
         }
     }
+
+    fn keys_with(&self, attribute: &str, text: &str) -> Option<&[Value]> {
+        self.0.graph.node_attributes.keys_with(self, attribute, text)
+    }
 }
 
 struct Sources(Arc<Templates>);
@@ -111,6 +168,10 @@ impl Entries for Sources {
             return None;
         }
         self.0.graph_entry(unique_id)
+    }
+
+    fn keys_with(&self, attribute: &str, text: &str) -> Option<&[Value]> {
+        self.0.graph.source_attributes.keys_with(self, attribute, text)
     }
 }
 

@@ -79,7 +79,7 @@ struct SnippetKey {
 /// A project, with what its templates have been found to say so far.
 pub struct Templates {
     pub project: Project,
-    parsed: Vec<OnceLock<Parsed>>,
+    parsed: Vec<OnceLock<Box<Parsed>>>,
     renders: Vec<RenderCache>,
     graph: graph::GraphIndex,
     /// The `graph` of every render that has a connection, in which packages keep notes from one hook to the next.
@@ -109,7 +109,7 @@ impl Templates {
     }
 
     pub fn parsed(self: &Arc<Self>, id: NodeId) -> &Parsed {
-        self.parsed[id.0].get_or_init(|| first_pass::parse(self, id))
+        self.parsed[id.0].get_or_init(|| Box::new(first_pass::parse(self, id)))
     }
 
     /// Tells templates what the command has selected, for `selected_resources`.

@@ -109,7 +109,7 @@ pub struct Reads {
     pub facts: Facts,
     /// The names given to `var`, but for those in `parts`.
     own_vars: BTreeSet<String>,
-    /// What remembered macro calls read. One may name hundreds of vars, which are not copied for each model.
+    /// What remembered macro calls read, if they name too many vars to copy them for each model.
     parts: Vec<Arc<Self>>,
     pub clock_calls: Vec<ClockCall>,
     /// By address, in the order of their first calls.
@@ -128,21 +128,37 @@ impl Reads {
 
     /// The names given to `var`.
     pub fn vars(&self) -> BTreeSet<&str> {
-        let own = self.own_vars.iter().map(String::as_str);
-        own.chain(self.parts.iter().flat_map(|part| part.vars())).collect()
+        let of_parts = self.parts.iter().flat_map(|part| &part.own_vars);
+        self.own_vars.iter().chain(of_parts).map(String::as_str).collect()
     }
 
     /// Adds what a part of the render has read.
     pub(super) fn include(&mut self, part: &Arc<Self>) {
-        if self.parts.iter().any(|known| Arc::ptr_eq(known, part)) {
+        const COPIED_VARS: usize = 16;
+
+        if self.has_part(part) {
             return;
         }
-        self.parts.push(part.clone());
+        if part.own_vars.len() > COPIED_VARS {
+            self.parts.push(part.clone());
+        } else {
+            self.own_vars.extend(part.own_vars.iter().cloned());
+        }
+        for inner in &part.parts {
+            if !self.has_part(inner) {
+                self.parts.push(inner.clone());
+            }
+        }
+
         self.facts.include(&part.facts);
         self.clock_calls.extend_from_slice(&part.clock_calls);
         for called in part.macros() {
             self.note_macro(called);
         }
+    }
+
+    fn has_part(&self, part: &Arc<Self>) -> bool {
+        self.parts.iter().any(|known| Arc::ptr_eq(known, part))
     }
 
     /// The project's and the packages' macros that were called.

@@ -171,6 +171,69 @@ fn settings_that_a_macro_builds_are_built_once() {
 }
 
 #[test]
+fn a_repeated_call_tells_apart_arguments_that_python_takes_for_equal() {
+    let macros = "{% macro show(value) %}{{ value }}{% endmacro %}";
+    let calls = "{{ show(1) }} {{ show(true) }} {{ show(1.0) }} {{ show([1]) }} {{ show([true]) }} {{ show((1,)) }} \
+                 {{ show(none) }} <{{ show(nothing) }}>";
+    let printed = "1 True 1.0 [1] [True] (1,) None <>";
+    assert_eq!(
+        select(macros, &format!("select '{calls}; {calls}'")),
+        format!("select '{printed}; {printed}'")
+    );
+}
+
+#[test]
+fn a_repeated_call_still_changes_and_returns_the_callers_own_list() {
+    let macros = "{% macro grow(l) %}{% do l.append(2) %}{% endmacro %}
+                  {% macro same(l) %}{{ return(l) }}{% endmacro %}";
+    let model = "select '{% for turn in [1, 2] %}{% set l = [1] %}{% do same(l).append(3) %}{{ l }}
+                 {%- set l = [1] %}{{ grow(l) }}{{ l }}{% endfor %}'";
+    assert_eq!(select(macros, model), "select '[1, 3][1, 2][1, 3][1, 2]'");
+}
+
+#[test]
+fn a_repeated_call_follows_the_render_that_makes_it() {
+    let macros = "{% macro named(prefix) %}{{ adapter.dispatch('named')(prefix) }}{% endmacro %}
+        {% macro default__named(prefix) %}{{ prefix }}{{ model.name }}{% endmacro %}
+        {% macro mode(prefix) %}{{ prefix }}{{ adapter.dispatch('is_incremental', 'dbt')() }}{% endmacro %}
+        {% macro input(name) %}{{ ref(name).identifier }}{% endmacro %}";
+    let query = "select '{{ named('_') }} {{ mode('_') }} {{ input('up') }}' as a";
+    let project = Project::new(&[
+        ("macros/m.sql", macros),
+        ("models/up.sql", "select 1 as a"),
+        ("models/m.sql", query),
+        (
+            "models/n.sql",
+            &format!("{{{{ config(materialized='incremental') }}}}{query}"),
+        ),
+    ]);
+
+    let compiled = project.compile("postgres", &[]);
+    assert_eq!(compiled.select("m"), "select '_m _False up' as a");
+    assert_eq!(compiled.select("n"), "select '_n _True up' as a");
+    let readers = project.mbc(&["ls", "--dialect", "postgres", "-s", "up+", "--output", "name"]);
+    assert_eq!(readers.stdout, "m\nn\nup\n");
+}
+
+#[test]
+fn a_macro_that_a_model_and_a_hook_both_call_sees_the_names_of_each() {
+    let project = Project::new(&[
+        (
+            "dbt_project.yml",
+            "name: shop\non-run-start: \"select '{{ has('this') }} {{ has('schemas') }}'\"",
+        ),
+        (
+            "macros/m.sql",
+            "{% macro has(name) %}{{ context[name] is defined }}{% endmacro %}",
+        ),
+        ("models/m.sql", "select '{{ has('schemas') }}' as a"),
+    ]);
+    let compiled = project.compile("postgres", &[]);
+    assert_eq!(compiled.select("m"), "select 'False' as a");
+    assert_has(&compiled.stdout, "`schemas` is known only when a run has ended");
+}
+
+#[test]
 fn the_context_lists_its_macros() {
     let macros = "{% macro a_vars() %}1{% endmacro %}{% macro b_vars() %}2{% endmacro %}{% macro c() %}3{% endmacro %}";
     let model = "select 0{% for name in context.keys() if name.endswith('_vars') %}, {{ context[name]() }}{% endfor %}";

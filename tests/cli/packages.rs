@@ -77,6 +77,81 @@ fn graph_has_tests_and_exposures_however_little_is_selected() {
 }
 
 #[test]
+fn a_search_of_the_graph_finds_what_a_walk_finds() {
+    let searches = [
+        ("nodes", "selectattr('name', 'equalto', model.name)", "m"),
+        ("nodes", "selectattr('resource_type', '==', 'model')", "m other"),
+        (
+            "nodes",
+            "selectattr('alias', 'eq', 'else') | selectattr('name', 'eq', 'other')",
+            "other",
+        ),
+        (
+            "nodes",
+            "selectattr('resource_type', 'eq', 'test') | selectattr('name', 'eq', 'other')",
+            "",
+        ),
+        (
+            "nodes",
+            "selectattr('attached_node', 'eq', 'model.shop.other')",
+            "unique_other_id",
+        ),
+        (
+            "nodes",
+            "selectattr('resource_type', 'eq', 'model') | selectattr('version', 'eq', none)",
+            "m other",
+        ),
+        (
+            "nodes",
+            "selectattr('name', 'ne', 'm') | selectattr('resource_type', 'eq', 'model')",
+            "other",
+        ),
+        ("sources", "selectattr('source_name', 'equalto', 'app')", "a b"),
+    ];
+    for (section, filters, found) in searches {
+        let names = |values: &str| format!("{{{{ {values} | {filters} | map(attribute='name') | join(' ') }}}}");
+        let values = format!("graph.{section}.values()");
+        let searched = names(&values);
+        let walked = names(&format!("{values} | list"));
+        let compiled = compile(&[
+            ("models/other.sql", "{{ config(alias='else') }}select 1 as id"),
+            (
+                "models/other.yml",
+                "models: [{name: other, columns: [{name: id, data_tests: [unique]}]}]\n\
+                 sources: [{name: app, tables: [{name: a}, {name: b}]}, {name: web, tables: [{name: c}]}]",
+            ),
+            (
+                "models/m.sql",
+                &format!("select '{{% if execute %}}{searched};{walked}{{% endif %}}'"),
+            ),
+        ]);
+        assert_eq!(compiled.select("m"), format!("select '{found};{found}'"), "{filters}");
+    }
+}
+
+#[test]
+fn a_search_of_the_graph_sees_a_node_that_the_template_has_changed() {
+    let model = "select '{% if execute %}{% do graph.nodes['model.shop.m'].update({'name': 'new'}) -%}
+        {{ graph.nodes.values() | selectattr('name', 'eq', 'new') | map(attribute='unique_id') | join }}{% endif %}'";
+    assert_eq!(compile(&[("models/m.sql", model)]).select("m"), "select 'model.shop.m'");
+}
+
+/// Walking the project for each search would take the render past its limit of work.
+#[test]
+fn a_search_of_the_graph_does_not_walk_it() {
+    let project = Project::new(&[(
+        "models/m.sql",
+        "{% set found = [] %}{% if execute %}{% for turn in range(20000) %}
+         {%- do found.extend(graph.nodes.values() | selectattr('name', 'equalto', 'other_7')) %}
+         {%- endfor %}{% endif %}select {{ found | length }}",
+    )]);
+    for number in 0..600 {
+        project.write(&format!("models/other_{number}.sql"), "select 1");
+    }
+    assert_eq!(project.compile("postgres", &["-s", "m"]).select("m"), "select 20000");
+}
+
+#[test]
 fn a_metric_has_the_shape_that_dbt_gives_it() {
     let properties = "
 semantic_models: [{name: sales, model: ref('m'), measures: [{name: total}]}]

@@ -11,7 +11,6 @@ use super::collections::{Dict, DictEntries, List, dict, entries, items, list, ow
 use super::lazy_dict::LazyDict;
 use super::sets::{self, Set};
 use crate::jinja::{Args, Error, Run, Value, fault, invoke, none};
-use crate::sync::locked;
 
 pub(super) fn method(run: &Arc<Run>, subject: &Value, name: &str, args: &Args) -> MethodOutcome {
     if let Some(lazy) = subject.downcast_object_ref::<LazyDict>()
@@ -55,36 +54,36 @@ fn index_of(subject: &Value, args: &Args) -> Result<usize, Error> {
 }
 
 fn change_list(run: &Arc<Run>, subject: &Value, list: &List, name: &str, args: &Args) -> MethodOutcome {
-    let length = locked(&list.0).len();
+    let length = list.items().len();
     match name {
         "append" => {
             let item = own(&args.required(0, "object")?);
-            locked(&list.0).push(item);
+            list.items().push(item);
         }
         "insert" => {
             let index = position(args.integer(0, "index")?.unwrap_or(0), length);
             let item = own(&args.required(1, "object")?);
-            locked(&list.0).insert(index, item);
+            list.items().insert(index, item);
         }
         "extend" => {
             let more: Vec<Value> = args.items(0, "iterable")?.iter().map(own).collect();
             run.check_count(length + more.len())?;
-            locked(&list.0).extend(more);
+            list.items().extend(more);
         }
         "pop" => {
             let index = position(args.integer(0, "index")?.unwrap_or(-1), length);
             if index >= length {
                 return Err(fault("`pop` is outside the list"));
             }
-            return Ok(Some(locked(&list.0).remove(index)));
+            return Ok(Some(list.items().remove(index)));
         }
         "remove" => {
             let index = index_of(subject, args)?;
-            locked(&list.0).remove(index);
+            list.items().remove(index);
         }
-        "clear" => locked(&list.0).clear(),
-        "reverse" => locked(&list.0).reverse(),
-        "sort" => *locked(&list.0) = sorted(run, subject, args)?,
+        "clear" => list.items().clear(),
+        "reverse" => list.items().reverse(),
+        "sort" => *list.items() = sorted(run, subject, args)?,
         _ => return Ok(None),
     }
     Ok(Some(none()))

@@ -1,12 +1,13 @@
 //! Lists and dicts that are shared and mutable, as Python's are. minijinja's own are immutable.
 
 use std::fmt;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock};
 
 use indexmap::IndexMap;
 use minijinja::value::{Enumerator, Object, ObjectRepr, ValueKind};
 use minijinja::{Environment, ErrorKind, context};
 
+use super::frozen::FrozenItems;
 use super::lazy_dict::LazyDict;
 use super::sets::Set;
 use crate::jinja::budget::too_many_items;
@@ -14,8 +15,32 @@ use crate::jinja::{Error, Outcome, Value, fault};
 use crate::limits;
 use crate::sync::locked;
 
-#[derive(Debug)]
-pub(super) struct List(pub Mutex<Vec<Value>>);
+pub(super) struct List {
+    items: OnceLock<Mutex<Vec<Value>>>,
+    /// What it is a copy of. Many copies are never looked at, so the items are made on first use.
+    original: Option<FrozenItems>,
+}
+
+impl List {
+    pub fn copy_of(original: FrozenItems) -> Self {
+        Self {
+            items: OnceLock::new(),
+            original: Some(original),
+        }
+    }
+
+    pub fn items(&self) -> MutexGuard<'_, Vec<Value>> {
+        let copied = || self.original.as_ref().map(FrozenItems::thaw).unwrap_or_default();
+        locked(self.items.get_or_init(|| Mutex::new(copied())))
+    }
+}
+
+impl fmt::Debug for List {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let items = self.items().clone();
+        f.debug_list().entries(items).finish()
+    }
+}
 
 /// The copies of a dict share its entries until one of them is changed.
 #[derive(Debug)]
@@ -34,7 +59,10 @@ impl Dict {
 pub(super) type DictEntries = IndexMap<Value, Value, foldhash::fast::RandomState>;
 
 pub fn list(items: impl IntoIterator<Item = Value>) -> Value {
-    Value::from_object(List(Mutex::new(items.into_iter().collect())))
+    Value::from_object(List {
+        items: OnceLock::from(Mutex::new(Vec::from_iter(items))),
+        original: None,
+    })
 }
 
 pub fn dict(entries: impl IntoIterator<Item = (Value, Value)>) -> Value {
@@ -54,7 +82,7 @@ pub fn keyword_dict(named: IndexMap<String, Value>) -> Value {
 /// What iterating over a value yields. An undefined value yields nothing.
 pub fn items(value: &Value) -> Result<Vec<Value>, Error> {
     if let Some(list) = value.downcast_object_ref::<List>() {
-        return Ok(locked(&list.0).clone());
+        return Ok(list.items().clone());
     }
     if value.is_none() {
         return Err(fault("`none` is not iterable"));
@@ -138,6 +166,10 @@ pub fn loop_items(value: &Value) -> Outcome {
     }
 }
 
+pub fn is_list(value: &Value) -> bool {
+    value.downcast_object_ref::<List>().is_some()
+}
+
 /// Whether a value is a list, a dict or a set that a template can change.
 pub fn is_mutable(value: &Value) -> bool {
     value.downcast_object_ref::<List>().is_some()
@@ -173,15 +205,15 @@ impl Object for List {
     }
 
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-        locked(&self.0).get(key.as_usize()?).cloned()
+        self.items().get(key.as_usize()?).cloned()
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
-        Enumerator::Seq(locked(&self.0).len())
+        Enumerator::Seq(self.items().len())
     }
 
     fn render(self: &Arc<Self>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let items = locked(&self.0).clone();
+        let items = self.items().clone();
         write!(f, "{}", Value::from(items))
     }
 }
@@ -189,6 +221,18 @@ impl Object for List {
 impl Object for Dict {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         locked(&self.0).get(key).cloned()
+    }
+
+    fn get_value_by_str(self: &Arc<Self>, name: &str) -> Option<Value> {
+        // Most dicts are records, whose few keys are compared sooner than one is hashed.
+        const FEW_KEYS: usize = 8;
+
+        let entries = locked(&self.0);
+        if entries.len() > FEW_KEYS {
+            return entries.get(&Value::from(name)).cloned();
+        }
+        let (_, value) = entries.iter().find(|(key, _)| key.as_str() == Some(name))?;
+        Some(value.clone())
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {

@@ -3,25 +3,33 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use minijinja::value::{Tuple, ValueKind};
+use minijinja::value::Tuple;
 
 use super::collections::{Dict, DictEntries, List, is_namespace};
-use super::{entries, items, list};
+use super::{entries, items};
 use crate::jinja::{Outcome, Run, Value};
 
 pub struct Frozen {
-    value: Node,
+    value: Whole,
     /// How many values it holds, itself included.
     size: usize,
 }
 
-enum Node {
-    Scalar(Value),
-    List(Vec<Node>),
-    Tuple(Vec<Node>),
-    Dict(Entries),
+enum Whole {
+    Data(Node),
     Namespace(Entries),
 }
+
+enum Node {
+    Scalar(Value),
+    List(FrozenItems),
+    Tuple(FrozenItems),
+    Dict(Entries),
+}
+
+/// The items of a list or a tuple.
+#[derive(Clone)]
+pub(super) struct FrozenItems(Arc<[Node]>);
 
 /// A mapping's entries, which are copied without hashing their keys again.
 struct Entries {
@@ -35,7 +43,11 @@ impl Frozen {
     /// `None` unless the value is plain data in which no list or dict stands twice, so that a copy behaves as it does.
     pub fn of(run: &Run, value: &Value) -> Option<Self> {
         let mut freezer = Freezer::default();
-        let value = freezer.freeze(value, 0)?;
+        let value = if is_namespace(value) {
+            Whole::Namespace(freezer.freeze_entries(value, 0)?)
+        } else {
+            Whole::Data(freezer.freeze(value, 0)?)
+        };
         run.count_copy(freezer.size).ok()?;
         Some(Self {
             value,
@@ -45,31 +57,37 @@ impl Frozen {
 
     pub fn thaw(&self, run: &Run) -> Outcome {
         run.count_copy(self.size)?;
-        self.value.thaw()
+        match &self.value {
+            Whole::Data(node) => Ok(node.thaw()),
+            Whole::Namespace(entries) => minijinja::functions::namespace(Some(entries.thaw().into())),
+        }
     }
 }
 
 impl Node {
-    fn thaw(&self) -> Outcome {
-        let each = |nodes: &[Node]| nodes.iter().map(Node::thaw).collect::<Result<Vec<_>, _>>();
-
+    fn thaw(&self) -> Value {
         match self {
-            Self::Scalar(value) => Ok(value.clone()),
-            Self::List(nodes) => each(nodes).map(list),
-            Self::Tuple(nodes) => Ok(Tuple::from(each(nodes)?).into()),
+            Self::Scalar(value) => value.clone(),
+            Self::List(items) => Value::from_object(List::copy_of(items.clone())),
+            Self::Tuple(items) => Tuple::from(items.thaw()).into(),
             Self::Dict(entries) => entries.thaw(),
-            Self::Namespace(entries) => minijinja::functions::namespace(Some(entries.thaw()?.into())),
         }
     }
 }
 
+impl FrozenItems {
+    pub fn thaw(&self) -> Vec<Value> {
+        self.0.iter().map(Node::thaw).collect()
+    }
+}
+
 impl Entries {
-    fn thaw(&self) -> Outcome {
+    fn thaw(&self) -> Value {
         let mut table = self.table.clone();
         for (position, node) in &self.nested {
-            Arc::make_mut(&mut table)[*position] = node.thaw()?;
+            Arc::make_mut(&mut table)[*position] = node.thaw();
         }
-        Ok(Value::from_object(Dict::sharing(table)))
+        Value::from_object(Dict::sharing(table))
     }
 }
 
@@ -97,8 +115,6 @@ impl Freezer {
             self.freeze_entries(value, depth).map(Node::Dict)
         } else if value.is_tuple() {
             self.freeze_items(value, depth).map(Node::Tuple)
-        } else if depth == 0 && value.kind() == ValueKind::Map && is_namespace(value) {
-            self.freeze_entries(value, depth).map(Node::Namespace)
         } else {
             None
         }
@@ -108,12 +124,10 @@ impl Freezer {
         self.seen.insert(std::ptr::from_ref(object).addr()).then_some(())
     }
 
-    fn freeze_items(&mut self, value: &Value, depth: usize) -> Option<Vec<Node>> {
-        items(value)
-            .ok()?
-            .iter()
-            .map(|item| self.freeze(item, depth + 1))
-            .collect()
+    fn freeze_items(&mut self, value: &Value, depth: usize) -> Option<FrozenItems> {
+        let items = items(value).ok()?;
+        let nodes = items.iter().map(|item| self.freeze(item, depth + 1));
+        nodes.collect::<Option<_>>().map(FrozenItems)
     }
 
     fn freeze_entries(&mut self, value: &Value, depth: usize) -> Option<Entries> {

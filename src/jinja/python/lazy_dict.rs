@@ -22,6 +22,11 @@ pub trait Entries: Send + Sync + 'static {
         None
     }
 
+    /// The keys, in order, of the entries that have this text for an attribute. `None` unless an index can tell.
+    fn keys_with(&self, _attribute: &str, _text: &str) -> Option<&[Value]> {
+        None
+    }
+
     /// Two dicts with one identity are equal, whatever has been read of them.
     fn identity(&self) -> Option<String> {
         None
@@ -44,6 +49,20 @@ pub fn lazy_dict(entries: impl Entries) -> Value {
     })
 }
 
+/// Some of a dict's values, among which are all that have the `wanted` value for each of the `attributes`.
+/// `None` if they can only be found by looking at every one.
+pub fn search(dict: &Value, attributes: &[String], wanted: &[Value]) -> Option<Vec<Value>> {
+    let dict = dict.downcast_object_ref::<LazyDict>()?;
+    if dict.is_changed() || dict.has_changed_entry() {
+        return None;
+    }
+
+    let pairs = attributes.iter().zip(wanted);
+    let candidates = pairs.filter_map(|(attribute, value)| dict.entries.keys_with(attribute, value.as_str()?));
+    let fewest = candidates.min_by_key(|keys| keys.len())?;
+    Some(fewest.iter().filter_map(|key| dict.item(key)).collect())
+}
+
 impl LazyDict {
     pub const CHANGING_METHODS: [&str; 6] = ["update", "__setitem__", "setdefault", "pop", "popitem", "clear"];
 
@@ -57,6 +76,16 @@ impl LazyDict {
 
     pub fn is_changed(&self) -> bool {
         self.whole.get().is_some()
+    }
+
+    /// Whether a template may have changed one of its values.
+    fn has_changed_entry(&self) -> bool {
+        let is_intact = |entry: &Value| {
+            entry
+                .downcast_object_ref::<Self>()
+                .is_some_and(|entry| !entry.is_changed())
+        };
+        !locked(&self.handed_out).values().all(is_intact)
     }
 
     /// The value of a key, which is never an attribute.

@@ -25,14 +25,16 @@ use std::sync::Arc;
 use minijinja::{ErrorKind, State};
 
 pub use collection_methods::dict_arguments;
-pub use collections::{dict, entries, is_data, is_mutable, items, keyword_dict, list, loop_items, own, record};
+pub use collections::{
+    dict, entries, is_data, is_list, is_mutable, items, keyword_dict, list, loop_items, own, record,
+};
 pub use comparisons::{Comparison, is_number, sortable};
 pub use datetime_module::datetime_module;
 pub use decimal::Decimal;
 pub use frozen::Frozen;
 pub use itertools::itertools_module;
 pub use json::json;
-pub use lazy_dict::{Entries, lazy_dict};
+pub use lazy_dict::{Entries, lazy_dict, search};
 pub use moment::{iso_moment, utc_datetime, yaml_timestamp};
 pub use operators::{Operator, integer, negate, operate};
 pub use regex::re_module;

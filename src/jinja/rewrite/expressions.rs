@@ -3,6 +3,7 @@
 use minijinja::machinery::Span as ParserSpan;
 use minijinja::machinery::ast::{self, BinOpKind, CallArg, CompareOpKind, Expr, Spanned, UnaryOpKind};
 
+use super::search::{self, Wanted};
 use super::{Rewriter, tree};
 use crate::diagnostic::{Diagnostic, Result, Rule};
 use crate::jinja::python::{Comparison, Operator};
@@ -17,6 +18,11 @@ const SORTING_FILTERS: [&str; 4] = ["sort", "min", "max", "unique"];
 
 impl Rewriter<'_> {
     pub(super) fn expression(&mut self, expr: &Expr<'static>) -> Result<Expr<'static>> {
+        self.searched(expr, Vec::new())
+    }
+
+    /// Rewrites an expression, of whose items the filters around it keep only the `wanted` ones.
+    fn searched<'e>(&mut self, expr: &'e Expr<'static>, wanted: Vec<Wanted<'e>>) -> Result<Expr<'static>> {
         if self.depth == limits::EXPRESSION_DEPTH {
             let message = format!("an expression is more than {} levels deep", limits::EXPRESSION_DEPTH);
             return Err(Diagnostic::error(Rule::LIMIT_EXCEEDED, message).at(&self.origin.span_of(expr.span())));
@@ -29,7 +35,10 @@ impl Rewriter<'_> {
                 Ok(tree::variable(node.id, node.span()))
             }
             Expr::Const(node) => Ok(tree::constant(node.value.clone(), node.span())),
-            Expr::Call(node) => self.call(node, None),
+            Expr::Call(node) => match search::dict_of(node) {
+                Some(dict) if !wanted.is_empty() => self.search(node, dict, &wanted),
+                _ => self.call(node, None),
+            },
             Expr::List(node) => self.collection(Action::List, &node.items, node.span()),
             Expr::Tuple(node) => self.collection(Action::Tuple, &node.items, node.span()),
             Expr::Map(node) => {
@@ -41,7 +50,7 @@ impl Rewriter<'_> {
             Expr::Compare(node) => self.chained_comparison(node),
             Expr::Slice(node) => self.slice(node),
             Expr::IfExpr(node) => self.conditional(node),
-            Expr::Filter(node) => self.filter(node),
+            Expr::Filter(node) => self.filter(node, wanted),
             Expr::Test(node) => self.test(node),
             Expr::GetAttr(node) => self.attribute(node),
             Expr::GetItem(node) => self.subscript(node),
@@ -92,11 +101,22 @@ impl Rewriter<'_> {
         args.insert(0, CallArg::Pos(self.expression(subject)?));
         args.extend(caller);
 
-        let span = ParserSpan {
-            start_offset: tree::start_of(&call.expr),
-            ..call.span()
-        };
-        Ok(Expr::Call(self.site_call(action, args, span)))
+        Ok(Expr::Call(self.site_call(action, args, whole_span(call))))
+    }
+
+    /// Rewrites `dict.values()`.
+    fn search(
+        &mut self,
+        call: &Spanned<ast::Call<'static>>,
+        dict: &Expr<'static>,
+        wanted: &[Wanted],
+    ) -> Result<Expr<'static>> {
+        let mut values = vec![self.expression(dict)?];
+        for one in wanted {
+            values.push(self.expression(one.value)?);
+        }
+        let attributes = wanted.iter().map(|one| one.attribute.to_owned()).collect();
+        Ok(self.site(Action::Search(attributes), values, whole_span(call)))
     }
 
     pub(super) fn arguments(&mut self, arguments: &[CallArg<'static>]) -> Result<Vec<CallArg<'static>>> {
@@ -196,7 +216,11 @@ impl Rewriter<'_> {
         Ok(Expr::IfExpr(Spanned::new(rewritten, node.span())))
     }
 
-    fn filter(&mut self, node: &Spanned<ast::Filter<'static>>) -> Result<Expr<'static>> {
+    fn filter<'e>(
+        &mut self,
+        node: &'e Spanned<ast::Filter<'static>>,
+        wanted: Vec<Wanted<'e>>,
+    ) -> Result<Expr<'static>> {
         // The filter of a `filter` or `set` block has no input of its own.
         let input = match &node.expr {
             Some(input) if SHALLOW_FILTERS.contains(&node.name) => Some(self.expression(input)?),
@@ -204,7 +228,10 @@ impl Rewriter<'_> {
                 let sequence = self.expression(input)?;
                 Some(self.site(Action::Sortable, [sequence], input.span()))
             }
-            Some(input) => Some(self.weighed_expression(input)?),
+            Some(input) => {
+                let items = self.searched(input, search::wanted_by(node, wanted))?;
+                Some(self.weighed(items))
+            }
             None => None,
         };
         let rewritten = ast::Filter {
@@ -239,6 +266,14 @@ impl Rewriter<'_> {
             subscript_expr: self.weighed_expression(&node.subscript_expr)?,
         };
         Ok(Expr::GetItem(Spanned::new(rewritten, node.span())))
+    }
+}
+
+/// The place of a call, from the start of its callee.
+fn whole_span(call: &Spanned<ast::Call<'static>>) -> ParserSpan {
+    ParserSpan {
+        start_offset: tree::start_of(&call.expr),
+        ..call.span()
     }
 }
 

@@ -12,6 +12,7 @@
 //! minijinja's nodes can be neither changed nor cloned, so each one is built anew.
 
 mod expressions;
+mod search;
 mod statements;
 mod tree;
 

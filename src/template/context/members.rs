@@ -57,7 +57,10 @@ impl Context {
             "log" => function(move |_, args| this.log(&args, args.flag(1, "info"))),
             "print" => function(move |_, args| this.log(&args, true)),
             "thread_id" => self.thread_id().into(),
-            "adapter" => module(move |member| adapter::member(&this, member)),
+            "adapter" => module(move |member| match member {
+                "dispatch" => adapter::member(&this, member),
+                _ => this.varying(adapter::member(&this, member)),
+            }),
             "api" => module(move |member| adapter::api(&this, member)),
             "exceptions" => module(move |member| Some(this.exception(member))),
             "builtins" => module(move |member| this.builtin(member)),

@@ -294,7 +294,7 @@ impl Globals for Context {
         self.visible_macro(name)
             .or_else(builtin)
             .or_else(|| self.namespace(name))
-            .or_else(|| self.varying(builtins::dispatching(&self, name)))
+            .or_else(|| builtins::dispatching(&self, name))
     }
 
     fn stand_in(&self, name: &str, args: &Args) -> Option<Value> {
