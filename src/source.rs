@@ -8,6 +8,9 @@ use std::sync::Arc;
 
 use crate::limits;
 
+/// Most files of a project are smaller than this, and are read in one call.
+const USUAL_FILE_BYTES: usize = 8 << 10;
+
 /// The text of one file, with `\n` line ends and no byte-order mark.
 pub struct SourceFile {
     /// The path as shown to the user: relative to the project, with forward slashes.
@@ -33,13 +36,14 @@ impl SourceFile {
     }
 
     pub fn read(location: &Path, shown_as: &str) -> io::Result<Self> {
-        let text = Self::read_from(io::BufReader::new(std::fs::File::open(location)?))?;
+        let text = Self::read_from(std::fs::File::open(location)?)?;
         Ok(Self::new(shown_as, &text))
     }
 
     /// Reads text with its line ends and byte-order mark as they are, and refuses more than the limit on size.
     pub fn read_from(input: impl Read) -> io::Result<String> {
-        let text = io::read_to_string(input.take(limits::FILE_BYTES + 1))?;
+        let mut text = String::with_capacity(USUAL_FILE_BYTES);
+        input.take(limits::FILE_BYTES + 1).read_to_string(&mut text)?;
         if text.len() as u64 > limits::FILE_BYTES {
             let message = format!("it is larger than the limit of {} MiB", limits::FILE_BYTES >> 20);
             return Err(io::Error::other(message));

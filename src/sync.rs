@@ -1,4 +1,4 @@
-//! What threads share: locks that ignore poison, and their names.
+//! What threads share: locks that ignore poison, their names, and how work is dealt out to them.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -16,3 +16,7 @@ pub fn thread_label() -> String {
 
     NUMBER.with(|number| format!("Thread-{number}"))
 }
+
+/// The most files or models that one thread takes at a time. Left to itself, rayon may give one thread a long run of
+/// them, and some cost a hundred times as much as others, so the other threads would end up idle.
+pub const ITEMS_IN_A_ROW: usize = 4;

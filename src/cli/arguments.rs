@@ -24,6 +24,7 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Print the statements that load each model and snapshot, offline
     #[command(

@@ -42,16 +42,13 @@ use crate::model::{self, Materialization, Nodes, Outputs, ResolvedNode, Rivals, 
 use crate::plan::{self, Flags, Past, Presence, TableState, Work};
 use crate::project::{Kind, NodeId, Project};
 use crate::sql::Statement;
+use crate::sync::ITEMS_IN_A_ROW;
 use crate::template::Templates;
 use crate::warehouse::{TemplateAccess, Warehouse};
 use crate::window::Range;
 
 /// The most batches that a run adds by itself, unless `max_gap_batches` says otherwise.
 const GAP_BATCHES: u32 = 400;
-
-/// The most models that one thread takes at a time. Neighbours share their inputs' analyses, but some models cost a
-/// hundred times as much as others, and a long run of them would leave the other threads idle.
-pub const MODELS_IN_A_ROW: usize = 32;
 
 /// What the command line asks of every model.
 #[derive(Clone, Default)]
@@ -311,26 +308,25 @@ impl Compiler {
             }
         };
         // There is one connection, and a question to it may take several statements.
-        let models: Vec<Compiled> = if is_connected {
+        let mut models: Vec<Compiled> = if is_connected {
             order.nodes.iter().map(compile_model).collect()
         } else {
             order
                 .nodes
                 .par_iter()
-                .with_max_len(MODELS_IN_A_ROW)
+                .with_max_len(ITEMS_IN_A_ROW)
                 .map(compile_model)
                 .collect()
         };
 
-        let mut scripts = Vec::new();
         let mut failed = 0;
-        for model in models {
+        for model in &mut models {
             if model.script.is_none() && model.findings.iter().any(Diagnostic::is_error) {
                 failed += 1;
             }
-            scripts.extend(model.script);
-            findings.0.extend(model.findings);
+            findings.0.append(&mut model.findings);
         }
+        let scripts = models.into_iter().filter_map(|model| model.script).collect();
         findings.0.extend(self.project().catalog_problem());
 
         Ok(Compilation {

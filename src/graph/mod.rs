@@ -21,6 +21,7 @@ pub use tests_of_nodes::{Guards, IndirectSelection};
 
 use crate::diagnostic::{Diagnostic, Rule};
 use crate::project::NodeId;
+use crate::sync::ITEMS_IN_A_ROW;
 use crate::template::{Reference, Templates};
 
 /// The error for a long cycle names this many of its models.
@@ -103,6 +104,7 @@ impl Graph {
     /// Parses these nodes, in parallel, and keeps those that are enabled.
     pub fn enabled(&self, ids: Vec<NodeId>) -> Vec<NodeId> {
         ids.into_par_iter()
+            .with_max_len(ITEMS_IN_A_ROW)
             .filter(|id| self.templates.parsed(*id).is_enabled())
             .collect()
     }
@@ -135,14 +137,14 @@ impl Graph {
     /// Sorts the selected nodes so that each follows its ancestors, also those reached through unselected nodes.
     pub fn order(&self, selected: &[NodeId]) -> Order {
         // The search takes one thread, so the parents that it starts with are found beforehand by all.
-        selected.par_iter().for_each(|id| {
+        selected.par_iter().with_max_len(ITEMS_IN_A_ROW).for_each(|id| {
             self.parents(*id);
         });
 
-        let wanted: HashSet<NodeId> = selected.iter().copied().collect();
+        let wanted: foldhash::HashSet<NodeId> = selected.iter().copied().collect();
         let mut nodes = Vec::new();
         let mut cycles = HashMap::new();
-        let mut visits: HashMap<NodeId, Visit> = HashMap::new();
+        let mut visits: foldhash::HashMap<NodeId, Visit> = Default::default();
 
         for &start in selected {
             if visits.contains_key(&start) {

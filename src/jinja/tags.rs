@@ -116,7 +116,7 @@ impl<'a> Iterator for Scanner<'a> {
 
 /// The offset of the next `{{`, `{%` or `{#`.
 fn next_opening(text: &str, from: usize) -> Option<usize> {
-    let mut braces = text[from..].match_indices('{').map(|(offset, _)| from + offset);
+    let mut braces = memchr::memchr_iter(b'{', &text.as_bytes()[from..]).map(|offset| from + offset);
     braces.find(|&brace| matches!(text.as_bytes().get(brace + 1), Some(b'{' | b'%' | b'#')))
 }
 

@@ -1,6 +1,7 @@
 //! The models whose findings can change when some files do.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use foldhash::HashSet;
 
@@ -18,17 +19,28 @@ const IMPLICIT_MACROS: [&str; 3] = ["generate_schema_name", "generate_alias_name
 
 /// The enabled models to lint after a change to `paths`, which are files or folders, from the project's folder.
 /// A path that means nothing to dbt affects nothing.
-pub fn affected(compiler: &Compiler, paths: &[PathBuf]) -> Vec<NodeId> {
+pub fn affected(compiler: &Arc<Compiler>, paths: &[PathBuf]) -> Vec<NodeId> {
     let project = compiler.project();
     let mut reached = changed_nodes(project, paths);
     if !reached.is_empty() && reached.len() < project.nodes.len() {
-        add_readers(compiler, &mut reached);
+        let first_changed = reached.iter().copied().filter(|id| is_linted(project.node(*id))).min();
+        rayon::join(
+            || first_changed.map(|id| prepare(compiler, id)),
+            || add_readers(compiler, &mut reached),
+        );
     }
 
     let models = project
         .ids()
         .filter(|id| is_linted(project.node(*id)) && reached.contains(id));
     compiler.graph().enabled(models.collect())
+}
+
+/// Starts on what the rules will need of a model, which one thread must do, while the others search for its readers.
+fn prepare(compiler: &Arc<Compiler>, id: NodeId) {
+    for &parent in compiler.graph().parents(id) {
+        compiler.outputs(parent);
+    }
 }
 
 fn is_linted(node: &Node) -> bool {

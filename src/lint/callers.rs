@@ -30,7 +30,7 @@ pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// The words in a template's tags. Any of them may be a call.
-pub(super) fn tag_words(template: &str) -> impl Iterator<Item = &str> {
+fn tag_words(template: &str) -> impl Iterator<Item = &str> {
     tag_texts(template).flat_map(words)
 }
 

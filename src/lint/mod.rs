@@ -45,6 +45,7 @@ use crate::diagnostic::{Diagnostic, Findings, Result, Rule, Severity};
 use crate::humanize::count;
 use crate::model::{Materialization, Rivals};
 use crate::project::NodeId;
+use crate::sync::ITEMS_IN_A_ROW;
 use analyzed_model::AnalyzedModel;
 use declared::ColumnNames;
 use repeats::Repeats;
@@ -146,7 +147,7 @@ impl Linter {
 
         let order = self.compiler.order(models, Rivals::Likely);
         let check = |id: &NodeId| self.validate_and_check(*id, order.conflicts.get(id));
-        let nodes = order.nodes.par_iter().with_max_len(compile::MODELS_IN_A_ROW);
+        let nodes = order.nodes.par_iter().with_max_len(ITEMS_IN_A_ROW);
         for checked in nodes.map(check).collect::<Vec<_>>() {
             all.absorb(checked);
         }

@@ -4,10 +4,11 @@
 use foldhash::HashSet;
 use rayon::prelude::*;
 
-use super::callers::{self, Callers, is_word_part, tag_words, word_ranges};
+use super::callers::{self, Callers, is_word_part, word_ranges, words};
 use crate::data::Data;
 use crate::jinja::{has_jinja, tag_texts};
 use crate::project::{Kind, Node, NodeId, Project};
+use crate::sync::ITEMS_IN_A_ROW;
 
 /// The function through which a template names a node.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -71,6 +72,7 @@ impl Sought<'_> {
 }
 
 /// What one model's text shows.
+#[derive(Default)]
 struct Scanned<'a> {
     calls: Vec<Call<'a>>,
     /// The words in its tags that are the names of macros which may lead to a call.
@@ -101,19 +103,25 @@ impl<'a> RefScan<'a> {
             if node.kind != Kind::Model {
                 return None;
             }
-            let text = node.code().ok()?.text();
-            let mut macros = Vec::new();
-            if !referring.is_empty() {
-                macros.extend(tag_words(text).filter(|word| referring.contains(word)));
+            let mut scanned = Scanned::default();
+            for tag in tag_texts(node.code().ok()?.text()) {
+                add_calls(tag, &mut scanned.calls);
+                if !referring.is_empty() {
+                    scanned
+                        .macros
+                        .extend(words(tag).filter(|word| referring.contains(word)));
+                }
             }
-            Some(Scanned {
-                calls: calls(text),
-                macros,
-            })
+            Some(scanned)
         };
         Self {
             project,
-            models: project.nodes.par_iter().map(scan).collect(),
+            models: project
+                .nodes
+                .par_iter()
+                .with_max_len(ITEMS_IN_A_ROW)
+                .map(scan)
+                .collect(),
             macros,
             callers,
         }
@@ -161,17 +169,21 @@ fn callable_templates(project: &Project) -> Vec<(&str, &str)> {
 fn calls(template: &str) -> Vec<Call<'_>> {
     let mut calls = Vec::new();
     for tag in tag_texts(template) {
-        if !tag.contains("ref") && !tag.contains("source") {
-            continue;
-        }
-        for word in word_ranges(tag) {
-            if let Some(referrer) = Referrer::named(&tag[word.clone()]) {
-                let name = given_name(&tag[word.end..]).unwrap_or(Name::ANY);
-                calls.push(Call { referrer, name });
-            }
-        }
+        add_calls(tag, &mut calls);
     }
     calls
+}
+
+fn add_calls<'a>(tag: &'a str, calls: &mut Vec<Call<'a>>) {
+    if !tag.contains("ref") && !tag.contains("source") {
+        return;
+    }
+    for word in word_ranges(tag) {
+        if let Some(referrer) = Referrer::named(&tag[word.clone()]) {
+            let name = given_name(&tag[word.end..]).unwrap_or(Name::ANY);
+            calls.push(Call { referrer, name });
+        }
+    }
 }
 
 /// The node's name in the text that follows `ref` or `source`, which is the last argument of either.

@@ -114,7 +114,11 @@ fn likely_rivals(nodes: &Nodes, chosen: &[NodeId]) -> Vec<NodeId> {
     // There are few seeds and snapshots, and a command about all models does not select them.
     let is_likely = |id: &NodeId| {
         let node = project.node(*id);
-        near.contains(id) || node.kind != Kind::Model || table_names.contains(&node.versioned_name().to_lowercase())
+        match node.kind {
+            Kind::Model => near.contains(id) || table_names.contains(&node.versioned_name().to_lowercase()),
+            Kind::Seed | Kind::Snapshot | Kind::OtherModel => true,
+            Kind::Source | Kind::Test => false,
+        }
     };
     project.ids().filter(is_likely).collect()
 }

@@ -17,7 +17,11 @@ const AUDIT_SCHEMA: &str = "dbt_test__audit";
 
 /// The config of one node, as far as its layers have been applied.
 #[derive(Clone, Default)]
-pub struct Config(Map);
+pub struct Config {
+    entries: Map,
+    /// The value of `meta.mbc`, in which every key is looked for first.
+    overrides: Option<Data>,
+}
 
 /// The one spelling that is kept for a key which dbt accepts in two.
 fn canonical(key: &str) -> &str {
@@ -36,7 +40,7 @@ impl Config {
     /// Puts a value over the one that earlier layers set. Most keys are replaced, and some are merged.
     pub fn apply(&mut self, key: &str, value: Data) {
         let key = canonical(key);
-        let earlier = self.0.get(key);
+        let earlier = self.entries.get(key);
         let is_mapping = value.as_map().is_some();
 
         let merged = if APPENDED_KEYS.contains(&key) {
@@ -48,12 +52,15 @@ impl Config {
         } else {
             value
         };
-        self.0.insert(key.to_owned(), merged);
+        if key == "meta" {
+            self.overrides = merged.get("mbc").cloned();
+        }
+        self.entries.insert(key.to_owned(), merged);
     }
 
     /// The value as dbt sees it. A null counts as absent.
     pub fn for_dbt(&self, key: &str) -> Option<&Data> {
-        self.0.get(canonical(key)).filter(|value| !value.is_null())
+        self.entries.get(canonical(key)).filter(|value| !value.is_null())
     }
 
     /// The value as mbc sees it: `meta.mbc` overrides the rest.
@@ -73,11 +80,11 @@ impl Config {
 
     /// `meta.mbc` as written, which need not be a mapping.
     pub fn overrides(&self) -> Option<&Data> {
-        self.0.get("meta")?.get("mbc")
+        self.overrides.as_ref()
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (&String, &Data)> {
-        self.0.iter()
+        self.entries.iter()
     }
 }
 

@@ -6,17 +6,20 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use foldhash::{HashMap, HashSet};
+use memchr::memmem;
 use rayon::prelude::*;
 
+use super::Node;
+use super::listing::Listed;
 use super::properties::{PropertiesFile, named_entries};
-use super::{Node, files};
 use crate::data::Data;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::source::SourceFile;
+use crate::sync::ITEMS_IN_A_ROW;
 use crate::yaml;
 
-/// A file that holds one of these words may declare nodes of its own, so it cannot wait.
-const DECLARING_WORDS: [&str; 3] = ["sources", "versions", "snapshots"];
+/// A file that has one of these keys may declare nodes of its own, so it cannot wait.
+const DECLARING_KEYS: [&str; 3] = ["sources", "versions", "snapshots"];
 
 /// A properties file that is parsed on first use.
 struct LazyFile {
@@ -30,7 +33,7 @@ impl LazyFile {
     }
 }
 
-/// A file in which a node's name occurs, and where the node's entry would be in it.
+/// A file in which a node's name follows a `name`, and where the node's entry would be in it.
 struct Mention {
     file: Arc<LazyFile>,
     section: &'static str,
@@ -95,96 +98,136 @@ impl Deref for Properties {
     }
 }
 
-/// Hands each file that can wait to the nodes that it names, and returns the files that must be parsed now.
+/// Hands each file that can wait to the nodes that it names, and parses the others.
 /// Among those is any that may describe a node of another package, which has one of the `foreign_names`.
 pub(super) fn set_aside(
-    root: &Path,
     focus: &[PathBuf],
-    listed: Vec<PropertiesFile>,
+    listed: Vec<Listed>,
     nodes: &mut [Node],
     foreign_names: &[String],
 ) -> Vec<PropertiesFile> {
-    // A name such as `a-b` is sought by its first word.
-    let mut nodes_by_word: HashMap<&str, Vec<usize>> = HashMap::default();
-    for (index, node) in nodes.iter().enumerate() {
-        nodes_by_word.entry(first_word(&node.name)).or_default().push(index);
+    if listed.is_empty() {
+        return Vec::new();
     }
-    let foreign_words: HashSet<&str> = foreign_names.iter().map(|name| first_word(name)).collect();
-
-    let scanned: Vec<_> = listed
-        .par_iter()
-        .map(|file| scan(root, focus, file, &nodes_by_word, &foreign_words))
+    let names = Names::of(nodes, foreign_names);
+    let scanned: Vec<Scanned> = listed
+        .into_par_iter()
+        .with_max_len(ITEMS_IN_A_ROW)
+        .map(|file| scan(focus, file, &names))
         .collect();
 
-    let mut needed_now = Vec::new();
-    for (file, scanned) in listed.into_iter().zip(scanned) {
-        let Some(waiting) = scanned else {
-            needed_now.push(file);
-            continue;
-        };
-        for index in waiting.named_nodes {
-            let node = &mut nodes[index];
-            node.properties.mentions.push(Mention {
-                file: waiting.file.clone(),
-                section: node.kind.section(),
-                name: node.name.clone(),
-            });
+    let mut parsed = Vec::new();
+    for scanned in scanned {
+        match scanned {
+            Scanned::Parsed(file) => parsed.push(file),
+            Scanned::Waiting { file, named_nodes } => {
+                for index in named_nodes {
+                    let node = &mut nodes[index];
+                    node.properties.mentions.push(Mention {
+                        file: file.clone(),
+                        section: node.kind.section(),
+                        name: node.name.clone(),
+                    });
+                }
+            }
         }
     }
-    needed_now
+    parsed
 }
 
-/// A file that need not be parsed yet.
-struct WaitingFile {
-    file: Arc<LazyFile>,
-    /// The positions of the nodes whose names occur in it.
-    named_nodes: Vec<usize>,
+/// What has become of one properties file.
+enum Scanned {
+    Parsed(PropertiesFile),
+    Waiting {
+        file: Arc<LazyFile>,
+        /// The positions of the nodes that it may have an entry for.
+        named_nodes: Vec<usize>,
+    },
 }
 
-/// Looks through a file for the names of nodes. `None` if the file cannot wait.
-fn scan(
-    root: &Path,
-    focus: &[PathBuf],
-    file: &PropertiesFile,
-    nodes_by_word: &HashMap<&str, Vec<usize>>,
-    foreign_words: &HashSet<&str>,
-) -> Option<WaitingFile> {
-    let path = files::shown(root, &file.location);
-    if focus.iter().any(|wanted| Path::new(&path).starts_with(wanted)) {
-        return None;
-    }
-    let file = files::read(&file.location, &path).ok()?;
-    if DECLARING_WORDS.iter().any(|word| file.text.contains(word)) {
-        return None;
+fn scan(focus: &[PathBuf], listed: Listed, names: &Names) -> Scanned {
+    let is_in_focus = focus.iter().any(|wanted| Path::new(&listed.path).starts_with(wanted));
+    let file = listed.read();
+
+    if !is_in_focus
+        && let Ok(file) = &file
+        && !DECLARING_KEYS.iter().any(|key| has_key(&file.text, key))
+        && let Some(named_nodes) = names.own_nodes_in(&file.text)
+    {
+        let file = Arc::new(LazyFile {
+            file: file.clone(),
+            document: OnceLock::new(),
+        });
+        return Scanned::Waiting { file, named_nodes };
     }
 
-    // A name that starts with no word, such as `-a`, is filed under the empty one. Any file may hold it.
-    let words = file.text.split(is_word_break).filter(|word| !word.is_empty());
-    let mut named_nodes = Vec::new();
-    let mut previous = "";
-    for word in words.chain([""]) {
-        if previous == "name" && foreign_words.contains(word) {
-            return None;
+    let document = file.and_then(|file| yaml::parse(&file));
+    Scanned::Parsed(PropertiesFile { listed, document })
+}
+
+/// The names to look for in properties files. A name such as `a-b` is sought by its first word.
+struct Names<'a> {
+    /// The positions of the package's own nodes.
+    own: HashMap<&'a [u8], Vec<usize>>,
+    foreign: HashSet<&'a [u8]>,
+}
+
+impl<'a> Names<'a> {
+    fn of(nodes: &'a [Node], foreign_names: &'a [String]) -> Self {
+        let mut own: HashMap<&[u8], Vec<usize>> = HashMap::default();
+        for (index, node) in nodes.iter().enumerate() {
+            own.entry(first_word(&node.name)).or_default().push(index);
         }
-        previous = word;
-        if let Some(indices) = nodes_by_word.get(word) {
-            named_nodes.extend(indices);
-        }
+        let foreign = foreign_names.iter().map(|name| first_word(name)).collect();
+        Self { own, foreign }
     }
-    named_nodes.sort_unstable();
-    named_nodes.dedup();
 
-    let file = Arc::new(LazyFile {
-        file,
-        document: OnceLock::new(),
-    });
-    Some(WaitingFile { file, named_nodes })
+    /// The positions of the nodes that some YAML may have an entry for. `None` if only parsing it can tell, or if it
+    /// may describe a foreign node.
+    fn own_nodes_in(&self, text: &str) -> Option<Vec<usize>> {
+        // A name that starts with no word, such as `-a`, is filed under the empty one. Any file may hold it.
+        let mut named_nodes = self.own.get(b"".as_slice()).cloned().unwrap_or_default();
+
+        for key in memmem::find_iter(text.as_bytes(), "name") {
+            let after_key = &text.as_bytes()[key + "name".len()..];
+            let gap = after_key.iter().take_while(|byte| is_word_break(byte)).count();
+            let (between, value) = after_key.split_at(gap);
+            if is_indirect_value(between) {
+                return None;
+            }
+
+            let word = value.split(is_word_break).next().unwrap_or_default();
+            if self.foreign.contains(word) && between.contains(&b':') {
+                return None;
+            }
+            named_nodes.extend(self.own.get(word).into_iter().flatten());
+        }
+        named_nodes.sort_unstable();
+        named_nodes.dedup();
+        Some(named_nodes)
+    }
 }
 
-fn first_word(name: &str) -> &str {
-    name.split(is_word_break).next().unwrap_or_default()
+/// Whether what stands between a key and the next word shows that word to be an alias, an anchor, a tag, a comment or
+/// part of a block's header, and so not the key's value.
+fn is_indirect_value(between: &[u8]) -> bool {
+    let from_colon = between.iter().skip_while(|byte| b"\"' ".contains(byte));
+    let mut marks = from_colon.filter(|byte| !byte.is_ascii_whitespace());
+    marks.next() == Some(&b':') && marks.next().is_some_and(|mark| b"*&!#|>".contains(mark))
 }
 
-fn is_word_break(character: char) -> bool {
-    character.is_ascii() && !character.is_ascii_alphanumeric() && character != '_'
+/// Whether a word may be a key in some YAML, and is not only part of a description.
+fn has_key(text: &str, key: &str) -> bool {
+    memmem::find_iter(text.as_bytes(), key).any(|start| {
+        let after_key = text[start + key.len()..].trim_start_matches(['"', '\'']);
+        after_key.trim_start().starts_with(':')
+    })
+}
+
+fn first_word(name: &str) -> &[u8] {
+    name.as_bytes().split(is_word_break).next().unwrap_or_default()
+}
+
+fn is_word_break(byte: &u8) -> bool {
+    byte.is_ascii() && !byte.is_ascii_alphanumeric() && *byte != b'_'
 }

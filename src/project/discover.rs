@@ -1,15 +1,18 @@
 //! Finds each package's nodes, macros and properties files.
 
-use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use rayon::prelude::*;
 
+use super::listing::{Listed, Lister, Threads};
 use super::properties::{self, PropertiesFile, Unmatched};
 use super::{Kind, Node, Options, Package, PackageId, ROOT, deferred, files};
 use crate::diagnostic::{Diagnostic, Result, Severity};
 use crate::jinja::{self, Block, BlockKind, Macro};
+use crate::sync::ITEMS_IN_A_ROW;
 
 /// Returns the nodes of all packages, and gives each package its macros.
 pub(super) fn nodes_and_macros(
@@ -29,7 +32,8 @@ pub(super) fn nodes_and_macros(
     for (id, (package, listing)) in packages.iter_mut().zip(listings).enumerate() {
         let Listing {
             mut nodes,
-            mut properties_files,
+            yaml_files,
+            markdown_files,
             macro_files,
             ..
         } = listing;
@@ -37,11 +41,18 @@ pub(super) fn nodes_and_macros(
             nodes.retain(|node| node.kind != Kind::Test);
         }
 
-        if let Some(focus) = &options.focus {
-            let foreign_names = if id == ROOT { installed_names.as_slice() } else { &[] };
-            properties_files = deferred::set_aside(root, focus, properties_files, &mut nodes, foreign_names);
-        }
-        let others = properties::attach(root, id, &properties_files, &mut nodes, problems, Unmatched::IsIgnored);
+        let properties_files = match &options.focus {
+            Some(focus) => {
+                let foreign_names = if id == ROOT { installed_names.as_slice() } else { &[] };
+                deferred::set_aside(focus, yaml_files, &mut nodes, foreign_names)
+            }
+            None => {
+                let files = yaml_files.into_par_iter().with_max_len(ITEMS_IN_A_ROW);
+                files.map(PropertiesFile::read).collect()
+            }
+        };
+        let others = properties::attach(id, properties_files, &mut nodes, problems, Unmatched::IsIgnored);
+        package.markdown_files = markdown_files;
         package.unit_tests = others.unit_tests;
         package.resources = others.resources;
         if id == ROOT {
@@ -60,44 +71,38 @@ pub(super) fn nodes_and_macros(
 #[derive(Default)]
 struct Listing {
     nodes: Vec<Node>,
-    properties_files: Vec<PropertiesFile>,
+    yaml_files: Vec<Listed>,
+    markdown_files: Vec<Listed>,
     /// The blocks of each file of macros or of generic tests.
     macro_files: Vec<Result<Vec<Block>>>,
     problems: Vec<Diagnostic>,
 }
 
 fn list_package(root: &Path, id: PackageId, package: &Package) -> Listing {
+    let lister = Lister::new(root, &package.directory, Threads::All);
     let mut listing = Listing::default();
     let mut macro_files = Vec::new();
     // A project's folders may overlap, and a file in two of them counts once.
-    let mut seen = HashSet::new();
+    let mut seen = HashSet::default();
 
     for (kind, folder) in node_folders(package) {
-        let base = package.directory.join(folder);
-        for location in files::list(&package.directory, folder) {
-            let folders = files::folders_between(&base, &location);
-            let path = files::shown(root, &location);
-            let node = |kind| Node {
-                folders: folders.clone(),
-                ..Node::new(kind, files::stem(&location), id, path.clone(), location.clone())
-            };
-
-            let top_folder = folders.first().map(String::as_str);
-            match (kind, files::extension(&location).as_str()) {
-                (_, "yml" | "yaml") if seen.insert(path.clone()) => {
-                    listing.properties_files.push(PropertiesFile { location, folders });
-                }
-                (Kind::Test, "sql") if top_folder == Some("generic") => macro_files.push(location),
+        for file in lister.files(folder) {
+            let top_folder = file.folders.first().map(String::as_str);
+            match (kind, files::extension(&file.location).as_str()) {
+                (_, "yml" | "yaml") if seen.insert(file.path.clone()) => listing.yaml_files.push(file),
+                (_, "md") => listing.markdown_files.push(file),
+                (Kind::Test, "sql") if top_folder == Some("generic") => macro_files.push(file),
                 // These hold the rows of unit tests.
                 (Kind::Test, _) if top_folder == Some("fixtures") => {}
-                (Kind::Model | Kind::Test, "sql") | (Kind::Seed, "csv") if seen.insert(path.clone()) => {
-                    listing.nodes.push(node(kind));
+                (Kind::Model | Kind::Test, "sql") | (Kind::Seed, "csv") if seen.insert(file.path.clone()) => {
+                    listing.nodes.push(node(kind, id, file));
                 }
-                (Kind::Model, "py") => listing.nodes.push(node(Kind::OtherModel)),
-                (Kind::Snapshot, "sql") => match read_blocks(root, &location) {
+                (Kind::Model, "py") => listing.nodes.push(node(Kind::OtherModel, id, file)),
+                (Kind::Snapshot, "sql") => match read_blocks(&file) {
                     Ok(blocks) => {
-                        let snapshots = blocks.into_iter().filter(|block| block.kind == BlockKind::Snapshot);
-                        listing.nodes.extend(snapshots.map(|block| snapshot(node(kind), block)));
+                        for block in blocks.into_iter().filter(|block| block.kind == BlockKind::Snapshot) {
+                            listing.nodes.push(snapshot(node(kind, id, file.clone()), block));
+                        }
                     }
                     Err(error) => listing.problems.push(error),
                 },
@@ -106,9 +111,27 @@ fn list_package(root: &Path, id: PackageId, package: &Package) -> Listing {
         }
     }
 
-    macro_files.extend(files_in(package, package.macro_paths.iter(), "sql"));
-    listing.macro_files = macro_files.par_iter().map(|file| read_blocks(root, file)).collect();
+    for file in package.macro_paths.iter().flat_map(|folder| lister.files(folder)) {
+        match files::extension(&file.location).as_str() {
+            "sql" => macro_files.push(file),
+            "md" => listing.markdown_files.push(file),
+            _ => {}
+        }
+    }
+    listing.macro_files = macro_files
+        .par_iter()
+        .with_max_len(ITEMS_IN_A_ROW)
+        .map(read_blocks)
+        .collect();
     listing
+}
+
+/// The node that a file is.
+fn node(kind: Kind, package: PackageId, file: Listed) -> Node {
+    Node {
+        folders: file.folders,
+        ..Node::new(kind, files::stem(&file.location), package, file.path, file.location)
+    }
 }
 
 /// The folders of a package that hold nodes, each with the kind that it holds.
@@ -130,17 +153,8 @@ fn snapshot(mut file_node: Node, block: Block) -> Node {
     }
 }
 
-fn read_blocks(root: &Path, location: &Path) -> Result<Vec<Block>> {
-    let file = files::read(location, &files::shown(root, location))?;
-    Ok(jinja::blocks(&file))
-}
-
-/// The files with an extension in some of a package's folders.
-fn files_in<'a>(package: &Package, folders: impl Iterator<Item = &'a String>, extension: &str) -> Vec<PathBuf> {
-    folders
-        .flat_map(|folder| files::list(&package.directory, folder))
-        .filter(|location| files::extension(location) == extension)
-        .collect()
+fn read_blocks(file: &Listed) -> Result<Vec<Block>> {
+    Ok(jinja::blocks(&file.read()?))
 }
 
 fn add_macros(package: &mut Package, macro_files: Vec<Result<Vec<Block>>>, problems: &mut Vec<Diagnostic>) {
@@ -175,14 +189,17 @@ pub(super) fn docs(root: &Path, packages: &[Package]) -> HashMap<String, String>
     let mut docs = HashMap::new();
     // The root project comes last, so that its blocks replace a package's.
     for package in packages.iter().rev() {
-        let folders = node_folders(package)
-            .map(|(_, folder)| folder)
-            .chain(&package.macro_paths)
-            .chain(&package.docs_paths);
+        let lister = Lister::new(root, &package.directory, Threads::One);
+        let mut apart: Vec<Listed> = package
+            .docs_paths
+            .iter()
+            .flat_map(|folder| lister.files(folder))
+            .collect();
+        apart.retain(|file| files::extension(&file.location) == "md");
 
-        for location in files_in(package, folders, "md") {
+        for file in package.markdown_files.iter().chain(&apart) {
             // An unreadable file has no blocks, and a `doc()` that needs one says so.
-            for block in read_blocks(root, &location).unwrap_or_default() {
+            for block in read_blocks(file).unwrap_or_default() {
                 if block.kind == BlockKind::Docs {
                     docs.insert(block.name.text().to_owned(), block.body.text().trim().to_owned());
                 }
@@ -195,32 +212,19 @@ pub(super) fn docs(root: &Path, packages: &[Package]) -> HashMap<String, String>
 /// The node of a model with no project, and those that a YAML file of the same stem declares.
 pub(super) fn lone_file(location: &Path, problems: &mut Vec<Diagnostic>) -> Vec<Node> {
     let working_directory = Path::new("");
-    let path = files::shown(working_directory, location);
-    let mut nodes = vec![Node::new(
+    let mut nodes = vec![node(
         Kind::Model,
-        files::stem(location),
         ROOT,
-        path,
-        location.to_owned(),
+        Listed::at(working_directory, location.to_owned()),
     )];
 
     let mut beside = Vec::new();
     for extension in ["yml", "yaml"] {
         let location = location.with_extension(extension);
         if location.is_file() {
-            beside.push(PropertiesFile {
-                location,
-                folders: Vec::new(),
-            });
+            beside.push(PropertiesFile::read(Listed::at(working_directory, location)));
         }
     }
-    properties::attach(
-        working_directory,
-        ROOT,
-        &beside,
-        &mut nodes,
-        problems,
-        Unmatched::MakesNode,
-    );
+    properties::attach(ROOT, beside, &mut nodes, problems, Unmatched::MakesNode);
     nodes
 }

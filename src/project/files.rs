@@ -1,12 +1,10 @@
-//! Reading and listing a project's files.
+//! Reading a project's files.
 
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use ignore::WalkBuilder;
-use ignore::gitignore::Gitignore;
-use walkdir::{DirEntry, WalkDir};
 
 use crate::data::Data;
 use crate::diagnostic::{Diagnostic, Result, Rule};
@@ -61,27 +59,6 @@ pub fn extension(path: &Path) -> String {
 /// A file's name without its extension.
 pub fn stem(path: &Path) -> String {
     path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
-}
-
-/// The files under a folder of a package, in order, but for hidden ones and those in `.dbtignore`.
-pub fn list(package: &Path, folder: &str) -> Vec<PathBuf> {
-    let (ignored, _) = Gitignore::new(package.join(".dbtignore"));
-    let is_hidden =
-        |entry: &DirEntry| entry.depth() > 0 && entry.file_name().to_string_lossy().starts_with(['.', '#', '~']);
-    // Unlike git, dbt judges each file, so a `!` pattern can bring one back from an ignored folder.
-    let is_ignored = |file: &Path| {
-        let relative = file.strip_prefix(package);
-        relative.is_ok_and(|path| ignored.matched_path_or_any_parents(path, false).is_ignore())
-    };
-
-    let walk = WalkDir::new(package.join(folder)).follow_links(true).into_iter();
-    let entries = walk.filter_entry(|entry| !is_hidden(entry)).flatten();
-    let mut files: Vec<PathBuf> = entries
-        .filter(|entry| entry.file_type().is_file() && !is_ignored(entry.path()))
-        .map(DirEntry::into_path)
-        .collect();
-    files.sort_by(|left, right| left.as_os_str().cmp(right.as_os_str()));
-    files
 }
 
 /// The folder of a project that lies one or two levels down, as in a repository that holds more than dbt.

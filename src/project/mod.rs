@@ -8,6 +8,7 @@ mod discover;
 mod files;
 mod generic_tests;
 mod library;
+mod listing;
 mod node;
 mod package;
 mod profile;
@@ -116,7 +117,7 @@ pub struct Project {
     pub target_path: PathBuf,
     location: Location,
     options: Options,
-    by_name: HashMap<String, Vec<NodeId>>,
+    by_name: foldhash::HashMap<String, Vec<NodeId>>,
     renderer: render::Renderer,
     catalog: OnceLock<Result<catalog::Catalog>>,
     docs: OnceLock<Arc<HashMap<String, String>>>,
@@ -191,7 +192,7 @@ impl Project {
             target_path,
             location: location.clone(),
             options: options.clone(),
-            by_name: HashMap::new(),
+            by_name: Default::default(),
             renderer,
             catalog: OnceLock::new(),
             docs: OnceLock::new(),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::listing::Listed;
 use super::render::Renderer;
 use super::{PROJECT_FILE, Resource, files};
 use crate::data::{Data, Datum, Map};
@@ -36,6 +37,8 @@ pub struct Package {
     pub(super) snapshot_paths: Vec<String>,
     pub(super) test_paths: Vec<String>,
     pub(super) docs_paths: Vec<String>,
+    /// The Markdown files among its nodes and macros.
+    pub(super) markdown_files: Vec<Listed>,
 }
 
 /// Reads the `dbt_project.yml` in a directory.
@@ -82,6 +85,7 @@ impl Package {
             snapshot_paths: folders(&["snapshot-paths"], &["snapshots"])?,
             test_paths: folders(&["test-paths"], &["tests"])?,
             docs_paths: folders(&["docs-paths"], &[])?,
+            markdown_files: Vec::new(),
             document,
         })
     }

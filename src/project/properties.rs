@@ -1,21 +1,27 @@
 //! Properties files: gives each node its entries, and makes nodes of sources and model versions.
 
 use std::cmp::Ordering;
-use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
 
-use rayon::prelude::*;
+use foldhash::{HashMap, HashSet};
 
-use super::{Kind, Node, PackageId, Resource, ResourceKind, files};
+use super::listing::Listed;
+use super::{Kind, Node, PackageId, Resource, ResourceKind};
 use crate::data::Data;
-use crate::diagnostic::{Diagnostic, Rule};
+use crate::diagnostic::{Diagnostic, Result, Rule};
 use crate::source::Span;
+use crate::yaml;
 
 /// A YAML file among a package's models, seeds or snapshots.
 pub(super) struct PropertiesFile {
-    pub location: PathBuf,
-    /// The folders between the package's model folder and the file.
-    pub folders: Vec<String>,
+    pub listed: Listed,
+    pub document: Result<Data>,
+}
+
+impl PropertiesFile {
+    pub fn read(listed: Listed) -> Self {
+        let document = listed.read().and_then(|file| yaml::parse(&file));
+        Self { listed, document }
+    }
 }
 
 /// What becomes of an entry for a model, seed or snapshot that has no file.
@@ -43,23 +49,18 @@ pub(super) struct Stray {
     entry: Data,
 }
 
-/// Reads a package's properties files, gives their entries to its `nodes`, and adds the nodes that they declare.
+/// Gives the entries of a package's properties files to its `nodes`, and adds the nodes that they declare.
 pub(super) fn attach(
-    root: &Path,
     package: PackageId,
-    files: &[PropertiesFile],
+    files: Vec<PropertiesFile>,
     nodes: &mut Vec<Node>,
     problems: &mut Vec<Diagnostic>,
     unmatched: Unmatched,
 ) -> Others {
-    let documents: Vec<_> = files
-        .par_iter()
-        .map(|file| files::read_yaml(root, &file.location))
-        .collect();
     let by_name = NodesByName::of(nodes);
     let mut others = Others::default();
 
-    for (file, document) in files.iter().zip(documents) {
+    for PropertiesFile { listed: file, document } in files {
         let document = match document {
             Ok(document) => document,
             Err(error) => {
@@ -152,7 +153,7 @@ struct NodesByName(HashMap<(&'static str, String), Vec<usize>>);
 
 impl NodesByName {
     fn of(nodes: &[Node]) -> Self {
-        let mut positions: HashMap<_, Vec<usize>> = HashMap::new();
+        let mut positions: HashMap<_, Vec<usize>> = HashMap::default();
         for (index, node) in nodes.iter().enumerate() {
             let key = (node.kind.resource_type(), node.name.clone());
             positions.entry(key).or_default().push(index);

@@ -10,10 +10,11 @@ use crate::compile::{Batch, Compilation, InputNote, Script};
 use crate::diagnostic::Result;
 use crate::dialects::Engine;
 use crate::sql::{Role, Statement};
+use crate::sync::ITEMS_IN_A_ROW;
 use crate::window::Window;
 
 /// How many scripts have their statements made side by side, before any of them is written.
-const SCRIPTS_AT_ONCE: usize = 128;
+const SCRIPTS_AT_ONCE: usize = 256;
 
 /// A script with more batches than this has each made only when it is written, so that memory does not grow with them.
 const PREPARED_BATCHES: usize = 8;
@@ -70,7 +71,11 @@ impl<W: Write> Printer<W> {
     pub fn compilation(&mut self, compilation: &Compilation) -> io::Result<()> {
         self.section("on-run-start", &compilation.on_run_start)?;
         for scripts in compilation.scripts.chunks(SCRIPTS_AT_ONCE) {
-            let prepared: Vec<Parts> = scripts.par_iter().map(Parts::prepared).collect();
+            let prepared: Vec<Parts> = scripts
+                .par_iter()
+                .with_max_len(ITEMS_IN_A_ROW)
+                .map(Parts::prepared)
+                .collect();
             for parts in prepared {
                 self.parts(parts)?;
             }
@@ -174,7 +179,7 @@ impl<W: Write> Printer<W> {
 
     /// A name with a line break in it must not end the comment.
     fn comment(&mut self, text: &str) -> io::Result<()> {
-        self.text(&format!("-- {}", on_one_line(text)))?;
+        self.text(&["-- ", &on_one_line(text)].concat())?;
         writeln!(self.out)
     }
 

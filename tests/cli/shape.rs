@@ -166,3 +166,36 @@ fn with_no_profile_a_source_in_the_targets_database_has_none() {
     ]);
     assert_eq!(outcome.select("m"), r#"from "raw"."t""#);
 }
+
+#[cfg(unix)]
+#[test]
+fn links_are_followed_but_not_in_circles() {
+    let project = Project::new(&[
+        ("models/own.sql", "select 1"),
+        ("elsewhere/a/first.sql", "select 1"),
+        ("elsewhere/b/second.sql", "select 1"),
+        ("elsewhere/third.sql", "select 1"),
+    ]);
+    for (link, target) in [
+        ("models/a", "../elsewhere/a"),
+        ("models/linked.sql", "../elsewhere/third.sql"),
+        ("models/broken.sql", "nothing"),
+        ("models/again", "."),
+        ("elsewhere/a/b", "../b"),
+        ("elsewhere/b/a", "../a"),
+    ] {
+        std::os::unix::fs::symlink(target, project.path().join(link)).unwrap();
+    }
+    let listed = project.mbc(&["ls", "--dialect", "postgres", "--output", "path"]);
+    let mut paths: Vec<&str> = listed.stdout.lines().collect();
+    paths.sort_unstable();
+    assert_eq!(
+        paths,
+        [
+            "models/a/b/second.sql",
+            "models/a/first.sql",
+            "models/linked.sql",
+            "models/own.sql"
+        ]
+    );
+}

@@ -392,6 +392,31 @@ fn one_changed_file_sees_the_yaml_of_its_inputs_and_no_other() {
 }
 
 #[test]
+fn one_changed_file_sees_an_inputs_entry_however_its_name_is_written() {
+    let sql = format!("{CONFIG}select id, lag(ts) over (order by k) as p from {{{{ ref('up') }}}}");
+    let project = project(&[
+        ("models/up.sql", "select * from {{ source('app', 'scans') }}"),
+        ("models/m.sql", &sql),
+    ]);
+    for name in [
+        "name: 'up'",
+        "\"name\" : up",
+        "name:\n      up",
+        "name: # the input\n      up",
+        "name: *input",
+        "name: &own up",
+        "name: !!str up",
+        "name: >2-\n      up",
+        "? name\n    : up",
+        "<<: {name: up}",
+    ] {
+        let entry = format!("input: &input up\nmodels:\n  - {name}\n    columns: [{{name: k, tests: [unique]}}]");
+        project.write("models/up.yml", entry);
+        assert_eq!(lint(&project, &["models/m.sql"]).findings(), [""; 0], "{name}");
+    }
+}
+
+#[test]
 fn a_finding_in_a_macro_is_at_the_mention_that_caused_it() {
     let definition = "{% macro body() %}
         select e.id, lag(e.ts) over (order by e.id) as a, (select max(id) from {{ source('app', 'events') }}) as b,
