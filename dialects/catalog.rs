@@ -222,7 +222,7 @@ pub(super) fn cell(row: &Row, index: usize) -> String {
 
 /// Reads rows that start with a column's name and its type. A row with no name stands for no column.
 pub(super) fn columns(rows: &[Row]) -> Vec<(Column, String)> {
-    let columns = rows.iter().map(|row| (Column(cell(row, 0)), cell(row, 1)));
+    let columns = rows.iter().map(|row| (Column::new(cell(row, 0)), cell(row, 1)));
     columns.filter(|(column, _)| !column.0.is_empty()).collect()
 }
 

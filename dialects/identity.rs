@@ -79,7 +79,7 @@ impl dyn Dialect {
                 let inside = &token.text[1..token.text.len() - 1];
                 parts.push(inside.replace(&doubled_quote, &doubled_quote[1..]));
             } else if !token.is(".") {
-                parts.push(self.folded(token.text).0);
+                parts.push(self.folded(token.text).0.into());
             }
         }
         parts

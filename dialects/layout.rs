@@ -89,7 +89,7 @@ impl<'a> LayoutKeys<'a> {
                 && !data.is_falsy()
                 && let Some(pairs) = self.findings.keep(pairs(key, data))
             {
-                columns.push((Column(name), pairs));
+                columns.push((Column::new(name), pairs));
             }
         }
         columns

@@ -190,6 +190,6 @@ impl dyn Dialect {
 
     /// The column that holds another's values while its type is changed.
     pub fn stand_in(&self, column: &Column) -> Column {
-        Column(format!("{}{}", column.0, self.folded("__mbc_new").0))
+        Column::new(format!("{}{}", column.0, self.folded("__mbc_new").0))
     }
 }

@@ -1,5 +1,7 @@
 //! The one way to spell a name, and the parts from which each engine spells a value.
 
+use compact_str::CompactString;
+
 use super::dialect::{Dialect, Engine};
 use super::traits::Case;
 use crate::sql::lexer::{Kind, Token, is_reserved};
@@ -12,11 +14,11 @@ const LIST_WIDTH: usize = 84;
 pub(super) fn doubling(quote: char, text: &str) -> String {
     let mut quoted = String::with_capacity(text.len() + 2);
     quoted.push(quote);
-    for character in text.chars() {
-        if character == quote {
+    for piece in text.split_inclusive(quote) {
+        quoted.push_str(piece);
+        if piece.ends_with(quote) {
             quoted.push(quote);
         }
-        quoted.push(character);
     }
     quoted.push(quote);
     quoted
@@ -42,9 +44,10 @@ impl dyn Dialect {
     /// What the engine stores for a name that is written without quotes.
     pub fn folded(&self, name: &str) -> Column {
         Column(match self.traits().case {
-            Case::Lower => name.to_ascii_lowercase(),
-            Case::Upper => name.to_uppercase(),
-            Case::Ignored => name.to_owned(),
+            Case::Lower => CompactString::from(name).to_ascii_lowercase(),
+            Case::Upper if name.is_ascii() => CompactString::from(name).to_ascii_uppercase(),
+            Case::Upper => name.to_uppercase().into(),
+            Case::Ignored => name.into(),
         })
     }
 
@@ -61,8 +64,8 @@ impl dyn Dialect {
         }
         match self.traits().case {
             // The engine folds it back, and it stands out from the keywords.
-            Case::Upper => name.to_lowercase(),
-            Case::Lower | Case::Ignored => name.clone(),
+            Case::Upper => column.lower_case(),
+            Case::Lower | Case::Ignored => name.as_str().to_owned(),
         }
     }
 

@@ -189,10 +189,10 @@ pub(crate) fn is_typo_of(written: &str, meant: &str) -> bool {
 
     // Every key of every model comes here, and the distance is far slower to find than these bounds on it.
     let foreign_letters = || {
-        written
+        let foreign = written
             .bytes()
-            .filter(|letter| !meant.as_bytes().contains(letter))
-            .count()
+            .filter(|letter| !meant.bytes().any(|own| own == *letter));
+        foreign.take(SLIPS + 1).count()
     };
     let may_be_close = written.len().abs_diff(meant.len()) <= SLIPS && foreign_letters() <= SLIPS;
     may_be_close && written != meant && strsim::osa_distance(written, meant) <= SLIPS

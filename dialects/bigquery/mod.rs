@@ -24,6 +24,7 @@ use crate::dialects::service_rules::{ServiceRules, UpdateRate};
 use crate::dialects::times::{TextTimes, TimeTraits};
 use crate::dialects::traits::{AdapterKeys, Case, Overwrites, Partitioning, Support, Traits, Transactions};
 use crate::dialects::{quoting, times};
+use crate::sql::grammar::Quick;
 use crate::sql::lexer::Syntax;
 use crate::sql::{ConstraintKind, ValueType};
 use crate::window::{Unit, UtcTime};
@@ -208,7 +209,7 @@ impl Dialect for BigQuery {
     }
 
     fn parser(&self) -> &'static dyn sqlparser::dialect::Dialect {
-        &sqlparser::dialect::BigQueryDialect {}
+        &Quick(sqlparser::dialect::BigQueryDialect {})
     }
 
     /// A quoted name has the escapes of a string.

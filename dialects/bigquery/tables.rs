@@ -117,7 +117,7 @@ impl Tables for BigQuery {
         if !layout.partitions.is_empty() || is_ordered_by(&layout.cluster_by, event_time) {
             return None;
         }
-        let name = event_time.0.to_lowercase();
+        let name = event_time.lower_case();
         Some(format!(
             "partition_by={{'field': '{name}', 'data_type': 'timestamp', 'granularity': 'day'}}"
         ))

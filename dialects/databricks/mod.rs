@@ -18,6 +18,7 @@ use crate::dialects::spark::{self, Spark};
 use crate::dialects::times::{TextTimes, TimeTraits};
 use crate::dialects::traits::{AdapterKeys, Case, Overwrites, Partitioning, Support, Traits, Transactions};
 use crate::dialects::{quoting, standard};
+use crate::sql::grammar::Quick;
 use crate::sql::lexer::Syntax;
 use crate::sql::{ConstraintKind, Layout, ValueType};
 use crate::window::{Unit, UtcTime};
@@ -184,7 +185,7 @@ impl Dialect for Databricks {
     }
 
     fn parser(&self) -> &'static dyn sqlparser::dialect::Dialect {
-        &sqlparser::dialect::DatabricksDialect {}
+        &Quick(sqlparser::dialect::DatabricksDialect {})
     }
 
     fn quoted(&self, name: &str) -> String {

@@ -38,7 +38,7 @@ impl Tables for Databricks {
         if !layout.partitions.is_empty() || is_ordered_by(&layout.cluster_by, event_time) {
             return None;
         }
-        Some(format!("liquid_clustered_by=['{}']", event_time.0.to_lowercase()))
+        Some(format!("liquid_clustered_by=['{}']", event_time.lower_case()))
     }
 
     fn replaces_tables(&self, layout: &Layout) -> bool {

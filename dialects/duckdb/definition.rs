@@ -25,7 +25,7 @@ impl Definition {
              UNION ALL SELECT column_name, comment {of_columns} AND comment IS NOT NULL"
         ))?;
         let comments = comments.iter().map(|comment| Description {
-            column: comment[0].clone().map(Column),
+            column: comment[0].as_ref().map(Column::new),
             text: catalog::cell(comment, 1),
         });
 

@@ -21,6 +21,7 @@ use crate::dialects::times::{TextTimes, TimeTraits};
 use crate::dialects::traits::{AdapterKeys, Case, Overwrites, Partitioning, Support, Traits, Transactions};
 use crate::dialects::{quoting, standard, times};
 use crate::sql::ValueType;
+use crate::sql::grammar::Quick;
 use crate::sql::lexer::Syntax;
 use crate::window::{Unit, UtcTime};
 
@@ -155,7 +156,7 @@ impl Dialect for DuckDb {
     }
 
     fn parser(&self) -> &'static dyn sqlparser::dialect::Dialect {
-        &sqlparser::dialect::DuckDbDialect {}
+        &Quick(sqlparser::dialect::DuckDbDialect {})
     }
 
     fn quoted(&self, name: &str) -> String {

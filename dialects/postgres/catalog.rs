@@ -55,7 +55,11 @@ pub fn bound_views(engine: Engine, session: &dyn CatalogSession, table: &TableNa
         views.push(BoundView {
             schema: catalog::cell(&view_rows[0], 0),
             name: catalog::cell(&view_rows[0], 1),
-            columns_read: view_rows.iter().filter_map(|row| row[2].clone()).map(Column).collect(),
+            columns_read: view_rows
+                .iter()
+                .filter_map(|row| row[2].as_ref())
+                .map(Column::new)
+                .collect(),
         });
     }
     Ok(views)
@@ -79,7 +83,7 @@ pub fn scratch_tables(engine: Engine, table: &TableName) -> (String, usize) {
 
 /// Pairs a prepared query's columns with the one row that holds the names of their types.
 pub fn with_type_names(columns: Vec<PreparedColumn>, rows: &[Row]) -> Vec<(Column, String)> {
-    let names = columns.into_iter().map(|column| Column(column.name));
+    let names = columns.into_iter().map(|column| Column::new(column.name));
     let types = rows.iter().flatten().map(|name| name.clone().unwrap_or_default());
     names.zip(types).collect()
 }

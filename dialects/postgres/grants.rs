@@ -50,6 +50,6 @@ fn stored_role(engine: Engine, written: &str) -> String {
     let spelled = engine.part(name, false);
     match spelled.strip_prefix('"').and_then(|name| name.strip_suffix('"')) {
         Some(quoted) => quoted.replace("\"\"", "\""),
-        None => engine.folded(&spelled).0,
+        None => engine.folded(&spelled).0.into(),
     }
 }

@@ -91,7 +91,7 @@ impl Loads for Postgres {
         let tokens: Vec<Token> = self.traits().syntax.code(column).collect();
         let name = match tokens[..] {
             [token] if token.name() == Some(token.text) => engine.folded(token.text).0,
-            [token] => token.name().unwrap_or_default().to_owned(),
+            [token] => token.name().unwrap_or_default().into(),
             _ => return vec![by_hash],
         };
 

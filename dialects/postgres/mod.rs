@@ -23,6 +23,7 @@ use crate::dialects::times::{TextTimes, TimeTraits};
 use crate::dialects::traits::{AdapterKeys, Case, Overwrites, Partitioning, Support, Traits, Transactions};
 use crate::dialects::{quoting, standard, times};
 use crate::sql::ValueType;
+use crate::sql::grammar::Quick;
 use crate::sql::lexer::Syntax;
 use crate::window::{Unit, UtcTime};
 
@@ -179,7 +180,7 @@ impl Dialect for Postgres {
     }
 
     fn parser(&self) -> &'static dyn sqlparser::dialect::Dialect {
-        &sqlparser::dialect::PostgreSqlDialect {}
+        &Quick(sqlparser::dialect::PostgreSqlDialect {})
     }
 
     fn quoted(&self, name: &str) -> String {

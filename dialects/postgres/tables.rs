@@ -70,7 +70,7 @@ impl Tables for Postgres {
         if is_ordered_by(leading_keys, event_time) {
             return None;
         }
-        Some(format!("indexes=[{{'columns': ['{}']}}]", event_time.0.to_lowercase()))
+        Some(format!("indexes=[{{'columns': ['{}']}}]", event_time.lower_case()))
     }
 
     fn replaces_tables(&self, _layout: &Layout) -> bool {

@@ -16,6 +16,7 @@ use crate::dialects::service_rules::ServiceRules;
 use crate::dialects::times::{TextTimes, TimeTraits};
 use crate::dialects::traits::{AdapterKeys, Case, Overwrites, Partitioning, Support, Traits, Transactions};
 use crate::dialects::{quoting, standard, times};
+use crate::sql::grammar::Quick;
 use crate::sql::lexer::Syntax;
 use crate::sql::{ConstraintKind, ValueType};
 use crate::window::{Unit, UtcTime};
@@ -158,7 +159,7 @@ impl Dialect for Redshift {
     }
 
     fn parser(&self) -> &'static dyn sqlparser::dialect::Dialect {
-        &sqlparser::dialect::RedshiftSqlDialect {}
+        &Quick(sqlparser::dialect::RedshiftSqlDialect {})
     }
 
     fn quoted(&self, name: &str) -> String {

@@ -64,7 +64,7 @@ impl Tables for Redshift {
         if is_ordered_by(&layout.options.get::<Options>().sort, event_time) {
             return None;
         }
-        Some(format!("sort=['{}']", event_time.0.to_lowercase()))
+        Some(format!("sort=['{}']", event_time.lower_case()))
     }
 
     fn replaces_tables(&self, _layout: &Layout) -> bool {

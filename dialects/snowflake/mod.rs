@@ -16,6 +16,7 @@ use crate::dialects::service_rules::ServiceRules;
 use crate::dialects::times::{TextTimes, TimeTraits};
 use crate::dialects::traits::{AdapterKeys, Case, Overwrites, Partitioning, Support, Traits, Transactions};
 use crate::dialects::{quoting, standard, times};
+use crate::sql::grammar::Quick;
 use crate::sql::lexer::Syntax;
 use crate::sql::{ConstraintKind, ValueType};
 use crate::window::{Unit, UtcTime};
@@ -169,7 +170,7 @@ impl Dialect for Snowflake {
     }
 
     fn parser(&self) -> &'static dyn sqlparser::dialect::Dialect {
-        &sqlparser::dialect::SnowflakeDialect {}
+        &Quick(sqlparser::dialect::SnowflakeDialect {})
     }
 
     fn quoted(&self, name: &str) -> String {

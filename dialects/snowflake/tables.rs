@@ -102,7 +102,7 @@ impl Tables for Snowflake {
         if is_ordered_by(&layout.cluster_by, event_time) {
             return None;
         }
-        Some(format!("cluster_by=['{}']", event_time.0.to_lowercase()))
+        Some(format!("cluster_by=['{}']", event_time.lower_case()))
     }
 
     fn replaces_tables(&self, _layout: &Layout) -> bool {

@@ -17,6 +17,7 @@ use crate::dialects::service_rules::ServiceRules;
 use crate::dialects::times::{TextTimes, TimeTraits};
 use crate::dialects::traits::{AdapterKeys, Case, Overwrites, Partitioning, Support, Traits, Transactions};
 use crate::dialects::{quoting, standard, times};
+use crate::sql::grammar::Quick;
 use crate::sql::lexer::Syntax;
 use crate::sql::{ConstraintKind, Layout, ValueType};
 use crate::window::{Unit, UtcTime};
@@ -183,7 +184,7 @@ impl Dialect for Spark {
     }
 
     fn parser(&self) -> &'static dyn sqlparser::dialect::Dialect {
-        &sqlparser::dialect::SparkSqlDialect {}
+        &Quick(sqlparser::dialect::SparkSqlDialect {})
     }
 
     fn quoted(&self, name: &str) -> String {

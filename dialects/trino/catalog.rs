@@ -76,7 +76,7 @@ impl CatalogQueries for Trino {
         };
         let format = session.default_format().map_or(Format::Iceberg, Format::named);
         let stored =
-            |(name, data_type): (Column, String)| (Column(name.0.to_lowercase()), stored_type(format, &data_type));
+            |(name, data_type): (Column, String)| (Column::new(name.lower_case()), stored_type(format, &data_type));
         Ok(Some(columns.into_iter().map(stored).collect()))
     }
 

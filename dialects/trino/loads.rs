@@ -234,7 +234,7 @@ fn overwrite_hive_partitions(load: Load) -> Vec<Statement> {
         .partitions
         .iter()
         .filter_map(|partition| partition.value.as_column());
-    let names: Vec<String> = columns.map(|column| Trino.string(&column.0.to_lowercase())).collect();
+    let names: Vec<String> = columns.map(|column| Trino.string(&column.lower_case())).collect();
     let search = format!(
         "FROM {}columns\nWHERE {}\n    AND (extra_info IS NOT DISTINCT FROM 'partition key') <> (column_name IN ({}))",
         catalog::information_schema(load.target),

@@ -21,6 +21,7 @@ use crate::dialects::service_rules::ServiceRules;
 use crate::dialects::times::{TextTimes, TimeTraits};
 use crate::dialects::traits::{AdapterKeys, Case, Overwrites, Partitioning, Support, Traits, Transactions};
 use crate::dialects::{quoting, standard, times};
+use crate::sql::grammar::Quick;
 use crate::sql::lexer::Syntax;
 use crate::sql::{ConstraintKind, ValueType};
 use crate::window::{Unit, UtcTime};
@@ -173,7 +174,7 @@ impl Dialect for Trino {
     }
 
     fn parser(&self) -> &'static dyn sqlparser::dialect::Dialect {
-        &sqlparser::dialect::GenericDialect {}
+        &Quick(sqlparser::dialect::GenericDialect {})
     }
 
     fn simplify_for_parser(&self, tokens: &mut [sqlparser::tokenizer::TokenWithSpan]) {

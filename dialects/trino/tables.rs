@@ -24,7 +24,7 @@ impl Tables for Trino {
         }
         Some(format!(
             "properties={{'partitioning': \"ARRAY['day({})']\"}}",
-            event_time.0.to_lowercase()
+            event_time.lower_case()
         ))
     }
 
@@ -270,11 +270,11 @@ fn partitioning(layout: &Layout) -> Option<String> {
 }
 
 fn stored_partition(format: Format, partition: &Partition) -> Option<String> {
-    let column = Column(partition.value.as_column()?.0.to_lowercase());
+    let column = Column::new(partition.value.as_column()?.lower_case());
     match (format, partition.truncation()) {
         (Format::Iceberg, Some(unit)) => Some(format!("{}({})", unit.name(), Trino.engine().column(&column))),
         (Format::Iceberg, None) => Some(Trino.engine().column(&column)),
         (_, Some(_)) => None,
-        (_, None) => Some(column.0),
+        (_, None) => Some(column.0.into()),
     }
 }

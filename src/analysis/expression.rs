@@ -43,7 +43,7 @@ fn resolved(name: Column, known: Option<&[Column]>) -> Column {
 pub fn expressions(dialect: Engine, text: &str, known: Option<&[Column]>) -> Vec<Expression> {
     let text = text.trim();
     let one_column = |name: Column| vec![Expression::from(resolved(name, known))];
-    let as_written = || one_column(Column(text.to_owned()));
+    let as_written = || one_column(Column::new(text));
 
     let tokens: Vec<Token> = dialect.traits().syntax.code(text).collect();
     if let [only] = tokens[..]
@@ -86,7 +86,7 @@ fn column_named_by(dialect: Engine, token: Token) -> Option<Column> {
 
     let quote = &token.text[..1];
     let inside = &token.text[1..token.text.len() - 1];
-    Some(Column(inside.replace(&quote.repeat(2), quote)))
+    Some(Column::new(inside.replace(&quote.repeat(2), quote)))
 }
 
 /// The parts of some text between the commas that are outside all brackets.

@@ -3,6 +3,7 @@
 use std::ops::{Index, Range};
 
 use foldhash::{HashMap, HashSet, HashSetExt};
+use smallvec::SmallVec;
 
 use crate::sql::{Column, ValueType};
 
@@ -64,7 +65,7 @@ pub enum Extent {
 #[derive(Clone, Debug)]
 pub struct Value {
     pub op: Op,
-    pub args: Vec<ValueId>,
+    pub args: SmallVec<[ValueId; 2]>,
     /// Where it is in the SQL. For a call, its name.
     pub range: Range<usize>,
     /// The SELECT in which it is worked out.

@@ -29,13 +29,13 @@ impl Lowering<'_> {
         self.ctes = ctes;
 
         let column = self.graph[inner].fields.get(answer.column)?.value;
-        let mut value = self.add(Op::Subquery("scalar", inner), vec![column], range.clone());
+        let mut value = self.add(Op::Subquery("scalar", inner), [column], range.clone());
         if answer.added != 0 {
-            let amount = self.add(Op::Literal(answer.added.to_string()), Vec::new(), range.clone());
+            let amount = self.add(Op::Literal(answer.added.to_string()), [], range.clone());
             value = self.operator("+", vec![value, amount]);
         }
         if answer.is_date {
-            value = self.add(Op::Cast("date".to_owned()), vec![value], range);
+            value = self.add(Op::Cast("date".to_owned()), [value], range);
         }
         Some(value)
     }

@@ -216,7 +216,7 @@ impl Lowering<'_> {
         source.fields.reserve(columns.len());
         for (name, value_type) in columns {
             let op = Op::Stored(table, name.clone(), value_type);
-            let value = self.add_in(id, op, Vec::new(), range.clone());
+            let value = self.add_in(id, op, [], range.clone());
             source.fields.push(Field {
                 name: Some(name),
                 value,

@@ -8,7 +8,7 @@ use super::graph::{Op, Origin, SelectId, Source, TableId, ValueId};
 use super::lower_query::Lowering;
 use super::parse;
 use crate::dialects::FunctionClass;
-use crate::sql::Column;
+use crate::sql::{Column, lowered};
 
 /// How many calls deep an alias's definition is searched for the column of the same name.
 const REDEFINITION_DEPTH: usize = 8;
@@ -40,7 +40,7 @@ impl Lowering<'_> {
         let first = &parts[0];
         let last = &parts[parts.len() - 1];
         let range = self.offsets.between(first, last);
-        let last_name = last.value.to_lowercase();
+        let last_name = lowered(&last.value);
 
         let is_function = match parts {
             [only] => only.quote_style.is_none() && FunctionClass::BARE.contains(&last_name.as_str()),
@@ -48,7 +48,7 @@ impl Lowering<'_> {
             _ => last_name == "nextval",
         };
         if is_function {
-            return self.add(Op::Call(last_name, Vec::new()), Vec::new(), range);
+            return self.add(Op::Call(last_name.into(), Vec::new()), [], range);
         }
 
         let qualifier = self.find_qualifier(parts);
@@ -69,7 +69,7 @@ impl Lowering<'_> {
                     .collect();
                 self.operator(&format!("field .{}", path.join(".")), vec![value])
             }
-            None => self.add(Op::Name(last_name), Vec::new(), range),
+            None => self.add(Op::Name(last_name.into()), [], range),
         }
     }
 
@@ -118,7 +118,7 @@ impl Lowering<'_> {
         if let Some(aliased) = self.find_field(&self.graph[id].fields, column)
             && (self.scopes[scope].prefers_aliases || !self.reads_column(aliased, column, 0))
         {
-            return Some(self.add(Op::Mention(None), vec![aliased], range));
+            return Some(self.add(Op::Mention(None), [aliased], range));
         }
 
         let may_have_it = |index: &usize| sources[*index].is_open && sources[*index].origin != Origin::Other;
@@ -129,7 +129,7 @@ impl Lowering<'_> {
             [] if is_flatten_column => self.mention(id, flattened?, column, range),
             [] => None,
             [only] if !is_partition_variable(column) => self.mention(id, only, column, range),
-            _ => Some(self.add(Op::Name(column.0.to_lowercase()), Vec::new(), range)),
+            _ => Some(self.add(Op::Name(column.lower_case()), [], range)),
         }
     }
 
@@ -150,7 +150,7 @@ impl Lowering<'_> {
     /// A mention of a column of one of a SELECT's sources. `None` if that source cannot have it.
     pub fn mention(&mut self, id: SelectId, source: usize, column: &Column, range: Range<usize>) -> Option<ValueId> {
         let value = self.source_column(id, source, column)?;
-        Some(self.add_in(id, Op::Mention(Some(source)), vec![value], range))
+        Some(self.add_in(id, Op::Mention(Some(source)), [value], range))
     }
 
     /// A source's column, looked for through its stars if it is not among the known ones.
@@ -165,20 +165,20 @@ impl Lowering<'_> {
             Origin::Table(table) => Some(self.unlisted_column(id, table, column)),
             Origin::Other => {
                 let args = Vec::from_iter(source.function);
-                Some(self.operator(&format!("element {}", column.0.to_lowercase()), args))
+                Some(self.operator(&format!("element {}", column.lower_case()), args))
             }
         }
     }
 
     /// A column that a table is taken to have because the query reads it.
     fn unlisted_column(&mut self, id: SelectId, table: TableId, column: &Column) -> ValueId {
-        let key = (table, column.0.to_lowercase());
+        let key = (table, column.lower_case());
         if let Some(known) = self.graph.unlisted_columns.get(&key) {
             return *known;
         }
 
         let range = self.graph[table].range.clone();
-        let value = self.add_in(id, Op::Stored(table, column.clone(), None), Vec::new(), range);
+        let value = self.add_in(id, Op::Stored(table, column.clone(), None), [], range);
         self.graph.unlisted_columns.insert(key, value);
         value
     }
@@ -188,7 +188,7 @@ impl Lowering<'_> {
         if let Some(value) = self.find_field(&self.graph[id].fields, column) {
             return Some(value);
         }
-        let key = (id, column.0.to_lowercase());
+        let key = (id, column.lower_case());
         if let Some(known) = self.graph.starred_outputs.get(&key) {
             return *known;
         }

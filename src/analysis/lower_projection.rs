@@ -101,7 +101,7 @@ impl Lowering<'_> {
                 {
                     continue;
                 }
-                let value = self.add(Op::Mention(Some(index)), vec![value], range.clone());
+                let value = self.add(Op::Mention(Some(index)), [value], range.clone());
                 fields.push(Field { name, value });
             }
         }

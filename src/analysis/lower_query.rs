@@ -341,9 +341,9 @@ impl<'a> Lowering<'a> {
             .checked_sub(1)
             .and_then(|index| self.graph[id].fields.get(index));
         match field {
-            Some(field) if !self.graph.is_open(id) => self.add(Op::Mention(None), vec![field.value], range),
+            Some(field) if !self.graph.is_open(id) => self.add(Op::Mention(None), [field.value], range),
             // A star with unknown columns leaves the position unknown too.
-            _ => self.add(Op::Name(String::new()), Vec::new(), range),
+            _ => self.add(Op::Name(String::new()), [], range),
         }
     }
 }

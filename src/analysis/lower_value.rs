@@ -19,10 +19,10 @@ const DATE_PARTS: [&str; 9] = [
 ];
 
 impl Lowering<'_> {
-    pub fn add_in(&mut self, select: SelectId, op: Op, args: Vec<ValueId>, range: Range<usize>) -> ValueId {
+    pub fn add_in(&mut self, select: SelectId, op: Op, args: impl AsRef<[ValueId]>, range: Range<usize>) -> ValueId {
         self.graph.values.push(Value {
             op,
-            args,
+            args: args.as_ref().into(),
             range,
             select,
         });
@@ -30,7 +30,7 @@ impl Lowering<'_> {
     }
 
     /// Adds a value to the SELECT that is being lowered.
-    pub fn add(&mut self, op: Op, args: Vec<ValueId>, range: Range<usize>) -> ValueId {
+    pub fn add(&mut self, op: Op, args: impl AsRef<[ValueId]>, range: Range<usize>) -> ValueId {
         let select = self.scopes.last().map_or(SelectId(0), |scope| scope.select);
         self.add_in(select, op, args, range)
     }
@@ -89,7 +89,7 @@ impl Lowering<'_> {
             Expr::Interval(interval) => {
                 let mut args = vec![self.value(&interval.value)];
                 if let Some(unit) = &interval.leading_field {
-                    args.push(self.add(Op::Literal(unit.to_string().to_lowercase()), Vec::new(), 0..0));
+                    args.push(self.add(Op::Literal(unit.to_string().to_lowercase()), [], 0..0));
                 }
                 self.over(Op::Interval, args)
             }
@@ -184,7 +184,7 @@ impl Lowering<'_> {
         let range = self.offsets.range(literal.span);
         match self.printed_answer(&text, range.clone()) {
             Some(subquery) => subquery,
-            None => self.add(Op::Literal(text), Vec::new(), range),
+            None => self.add(Op::Literal(text), [], range),
         }
     }
 
@@ -267,7 +267,7 @@ impl Lowering<'_> {
                 && DATE_PARTS.contains(&word.value.to_lowercase().trim_end_matches('s'))
             {
                 let unit = Op::Literal(word.value.to_lowercase());
-                values.push(self.add(unit, Vec::new(), self.offsets.range(word.span)));
+                values.push(self.add(unit, [], self.offsets.range(word.span)));
             } else {
                 values.push(self.value(expr));
             }

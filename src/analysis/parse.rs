@@ -66,7 +66,7 @@ fn attempt<T>(
 pub(super) fn column(dialect: Engine, name: &Ident) -> Column {
     // Redshift folds quoted names too, but a name that is kept and quoted again means the same.
     if name.quote_style.is_some() {
-        Column(name.value.clone())
+        Column::new(&name.value)
     } else {
         dialect.folded(&name.value)
     }

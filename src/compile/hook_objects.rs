@@ -71,7 +71,7 @@ fn name_at(dialect: Engine, tokens: &[Token]) -> Option<String> {
         [first, _, _, rest @ ..] if first.is("if") => name_at(dialect, rest),
         [_, dot, rest @ ..] if dot.is(".") => name_at(dialect, rest),
         [name, next, ..] if next.kind != Kind::Symbol || next.is("(") => match name.kind {
-            Kind::Word => Some(dialect.folded(name.text).0),
+            Kind::Word => Some(dialect.folded(name.text).0.into()),
             _ => name.name().map(str::to_owned),
         },
         _ => None,

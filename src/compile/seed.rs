@@ -182,7 +182,7 @@ fn length_limit(data_type: &str) -> Option<usize> {
 fn position_of(dialect: Engine, column: &Column, stored: &[(Column, String)]) -> Option<usize> {
     let limit = dialect.traits().name_limit;
     let was_cut_to = |other: &Column| {
-        let rest = column.0.strip_prefix(&other.0).unwrap_or_default();
+        let rest = column.0.strip_prefix(other.0.as_str()).unwrap_or_default();
         rest.chars()
             .next()
             .is_some_and(|next| other.0.len() + next.len_utf8() > limit)

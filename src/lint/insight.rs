@@ -89,7 +89,7 @@ impl Linter {
                 let Some(name) = &field.name else { continue };
                 insight
                     .origins
-                    .insert(name.0.to_lowercase(), origins(&first_build, query, field.value));
+                    .insert(name.lower_case(), origins(&first_build, query, field.value));
             }
         }
 
@@ -122,7 +122,7 @@ impl Linter {
         let configured: Vec<String> = parts
             .iter()
             .flat_map(|part| part.columns())
-            .map(|column| column.0.clone())
+            .map(|column| column.0.to_string())
             .collect();
         if !configured.is_empty() {
             return configured;

@@ -62,7 +62,7 @@ fn merge_key(node: &ResolvedNode) -> Option<ColumnNames> {
     }
     let parts = node.unique_key(None);
     let columns = parts.iter().flat_map(|part| part.columns());
-    let names: ColumnNames = columns.map(|column| column.0.to_lowercase()).collect();
+    let names: ColumnNames = columns.map(|column| column.lower_case()).collect();
     if names.is_empty() { None } else { Some(names) }
 }
 
@@ -103,7 +103,7 @@ impl<'a> Keys<'a> {
         if let Some(field) = outputs.find(|field| self.query.identity(field.value) == identity)
             && let Some(name) = &field.name
         {
-            return Some(name.0.to_lowercase());
+            return Some(name.lower_case());
         }
         // A column under a star keeps the name that it has in its table.
         self.starred_name(identity, self.query.stars().iter().map(|star| star.table))

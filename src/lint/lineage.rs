@@ -83,7 +83,7 @@ impl Query {
         for copy in self.copies(id) {
             names.extend(self.alias(copy).map(str::to_owned));
             match &self.graph[copy].op {
-                Op::Stored(_, column, _) => names.push(column.0.to_lowercase()),
+                Op::Stored(_, column, _) => names.push(column.lower_case()),
                 Op::Name(name) => names.push(name.clone()),
                 Op::Operator(name) if name.starts_with("field ") || name.starts_with("element ") => {
                     names.extend(name.rsplit([' ', '.', ':']).next().map(str::to_lowercase));

@@ -10,7 +10,7 @@ use foldhash::{HashMap, HashSet};
 use super::analyzed_model::AnalyzedModel;
 use super::per_value::PerValue;
 use crate::analysis::{AGGREGATES, Analysis, Op, Origin, SelectId, SetOperator, Source, TableId, ValueId, ValueSet};
-use crate::sql::{Column, ValueType};
+use crate::sql::{Column, ValueType, lowered};
 use crate::window::Unit;
 
 /// Equal for two values that are worked out in the same way from the same columns.
@@ -83,7 +83,7 @@ fn identities(graph: &Analysis) -> Vec<Identity> {
         args.clear();
         args.extend(graph[id].args.iter().map(|arg| identities[arg.index()]));
         identities.push(match &graph[id].op {
-            Op::Stored(table, column, _) => identity_of((table, column.0.to_lowercase())),
+            Op::Stored(table, column, _) => identity_of((table, lowered(&column.0))),
             Op::Mention(_) => args[0],
             // A cast to a date makes many values one. Other casts seldom do.
             Op::Cast(name) if ValueType::parse(name) != Some(ValueType::Date) => args[0],
@@ -166,7 +166,7 @@ impl Query {
     pub fn alias(&self, id: ValueId) -> Option<&str> {
         let aliases = self.aliases.get_or_init(|| {
             let fields = self.selects.iter().flat_map(|select| &self.graph[*select].fields);
-            let named = fields.filter_map(|field| Some((field.value, field.name.as_ref()?.0.to_lowercase())));
+            let named = fields.filter_map(|field| Some((field.value, field.name.as_ref()?.lower_case())));
             named.collect()
         });
         aliases.get(&id).map(String::as_str)

@@ -244,7 +244,7 @@ impl<'a> RuleContext<'a> {
     pub fn key_columns(&self) -> Vec<String> {
         let parts = self.key().into_iter().flat_map(|key| &key.parts);
         let columns = parts.flat_map(Expression::columns);
-        columns.map(|column| column.0.to_lowercase()).collect()
+        columns.map(|column| column.lower_case()).collect()
     }
 
     /// The key as a message names it: `id`, or `(day, user_id)`.

@@ -60,7 +60,7 @@ impl Linter {
             copied.any(|stored| stored.table == first_table && stored.column.is(&upstream))
         };
         if let Some(field) = query.graph.outputs().find(|field| passes_it_on(field.value)) {
-            return Some(field.name.as_ref()?.0.to_lowercase());
+            return Some(field.name.as_ref()?.lower_case());
         }
         let is_under_star = query.stars().iter().any(|star| star.table == first_table);
         if is_under_star { Some(upstream) } else { None }

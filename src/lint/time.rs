@@ -437,7 +437,7 @@ impl Query {
     /// The lower-case names of the columns that a value is worked out from.
     pub fn names_behind(&self, id: ValueId) -> BTreeSet<String> {
         let name = |id: ValueId| match &self.graph[id].op {
-            Op::Stored(_, column, _) => Some(column.0.to_lowercase()),
+            Op::Stored(_, column, _) => Some(column.lower_case()),
             Op::Name(name) => Some(name.clone()),
             Op::Operator(name) => name.strip_prefix("element ").map(str::to_owned),
             _ => None,

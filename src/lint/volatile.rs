@@ -109,11 +109,7 @@ impl RuleContext<'_> {
         let is_one_row = query.output_values().count() > 1 && !query.output_values().any(|value| query.varies(value));
 
         query.graph.outputs().any(|field| {
-            let name = field
-                .name
-                .as_ref()
-                .map(|name| name.0.to_lowercase())
-                .unwrap_or_default();
+            let name = field.name.as_ref().map(|name| name.lower_case()).unwrap_or_default();
             let is_time_of_run = query.chains(field.value).iter().any(|chain| {
                 query.is_clock(chain.start)
                     || (template_reads_time
@@ -222,11 +218,7 @@ fn taint_from(query: &Query, origins: HashMap<ValueId, Dependence>) -> Taint {
     let mut columns = Vec::new();
     for field in query.graph.outputs() {
         if let Some(&dependence) = reached.get(&field.value) {
-            let name = field
-                .name
-                .as_ref()
-                .map(|name| name.0.to_lowercase())
-                .unwrap_or_default();
+            let name = field.name.as_ref().map(|name| name.lower_case()).unwrap_or_default();
             columns.push(TaintedColumn { name, dependence });
         }
     }

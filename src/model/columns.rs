@@ -91,7 +91,7 @@ fn declared_column(dialect: Engine, entry: &Data) -> Option<KnownColumn> {
 pub(super) fn declared_name(dialect: Engine, name: &str, entry: Option<&Data>) -> Column {
     let quote = entry.and_then(|entry| entry.get("quote"));
     if quote.is_some_and(|flag| !flag.is_falsy()) || name.starts_with(['"', '`']) {
-        Column(name.trim_matches(['"', '`']).to_owned())
+        Column::new(name.trim_matches(['"', '`']))
     } else {
         dialect.folded(name)
     }
@@ -103,7 +103,7 @@ pub(super) fn catalogued(reader: &Reader) -> Option<Vec<KnownColumn>> {
     Some(
         listed
             .map(|column| KnownColumn {
-                name: Column(column.name.clone()),
+                name: Column::new(&column.name),
                 data_type: column.data_type.clone(),
             })
             .collect(),

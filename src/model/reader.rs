@@ -186,7 +186,7 @@ impl<'a> Reader<'a> {
             .ok_or_else(|| written.expected("event_time", "a column's name"))?;
 
         let value = match self.expressions_in("event_time", written)?.as_slice() {
-            _ if self.quotes_column(name) => Column(name.to_owned()).into(),
+            _ if self.quotes_column(name) => Column::new(name).into(),
             [only] => only.clone(),
             _ => return Err(written.expected("event_time", "one column's name")),
         };

@@ -52,14 +52,14 @@ impl Seed {
     /// The column that a name in the file's header makes.
     pub fn column(&self, dialect: Engine, name: &str) -> Column {
         if self.quotes_columns {
-            return Column(name.to_owned());
+            return Column::new(name);
         }
 
         // dbt then writes the name as it is, so the header may bring quotes of its own.
         let quote = dialect.traits().quote;
         let name = name.trim();
         match name.strip_prefix(quote).and_then(|rest| rest.strip_suffix(quote)) {
-            Some(quoted) => Column(quoted.to_owned()),
+            Some(quoted) => Column::new(quoted),
             None => dialect.folded(name),
         }
     }

@@ -169,16 +169,16 @@ pub fn overridden_macros(
         Materialization::Table | Materialization::Incremental | Materialization::Snapshot => &["create_table_as"],
         Materialization::Seed => &["create_csv_table", "reset_csv_table", "load_csv_rows"],
     };
-    let names = [strategy.map_or(&[][..], strategy_macros), creation_macros].concat();
+    let names = strategy.map_or(&[][..], strategy_macros).iter().chain(creation_macros);
 
     let root = &project.packages[ROOT];
     let adapter = project.dialect().traits().name;
     let mut warnings = Vec::new();
     for name in names {
         for spelling in [
-            name.to_owned(),
-            format!("{adapter}__{name}"),
-            format!("default__{name}"),
+            name.to_string(),
+            [adapter, "__", name].concat(),
+            ["default__", name].concat(),
         ] {
             if let Some(found) = root.macros.get(&spelling) {
                 warnings.push(unapplied_override("macro", &found.name));

@@ -190,10 +190,10 @@ impl Difference {
 /// Finishes or undoes a change of type that went through a copy of the column, and was cut off.
 /// `stored` becomes what the table will then hold.
 fn repair(dialect: Engine, stored: &mut Columns) -> Option<ColumnChange> {
-    let suffix = dialect.stand_in(&Column(String::new())).0;
-    let position = stored.iter().position(|(name, _)| name.0.ends_with(&suffix))?;
+    let suffix = dialect.stand_in(&Column::new("")).0;
+    let position = stored.iter().position(|(name, _)| name.0.ends_with(suffix.as_str()))?;
     let copy = stored[position].0.clone();
-    let original = Column(copy.0.strip_suffix(&suffix)?.to_owned());
+    let original = Column::new(copy.0.strip_suffix(suffix.as_str())?);
 
     if stored.iter().any(|(name, _)| *name == original) {
         stored.remove(position);

@@ -1,6 +1,10 @@
 //! Splits SQL into tokens, by byte range. It never fails, so it works on SQL that does not parse.
 
 use std::ops::Range;
+use std::sync::LazyLock;
+
+use compact_str::CompactString;
+use foldhash::HashSet;
 
 /// Words that can follow a table in a FROM clause, and so are not its alias.
 const CLAUSE_WORDS: &str = "anti asof cluster connect cross distribute except fetch for full group having inner \
@@ -290,10 +294,8 @@ const RESERVED: &str = "\
     verbose view wallet when whenever where window with within without";
 
 pub fn is_reserved(word: &str) -> bool {
-    static WORDS: std::sync::LazyLock<Vec<&str>> = std::sync::LazyLock::new(|| RESERVED.split_whitespace().collect());
-    WORDS
-        .binary_search_by(|reserved| reserved.bytes().cmp(word.bytes().map(|byte| byte.to_ascii_lowercase())))
-        .is_ok()
+    static WORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| RESERVED.split_whitespace().collect());
+    WORDS.contains(CompactString::new(word).to_ascii_lowercase().as_str())
 }
 
 #[cfg(test)]

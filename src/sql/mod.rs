@@ -2,6 +2,7 @@
 
 mod contract;
 mod data_test;
+pub mod grammar;
 mod layout;
 pub mod lexer;
 mod names;
@@ -13,7 +14,7 @@ mod step;
 pub use contract::{Constraint, ConstraintKind, Contract, ContractColumn, Parent};
 pub use data_test::{Extent, Rivals, Thresholds, Trial};
 pub use layout::{EngineOptions, Index, IntegerRange, Layout, Partition, ValueType};
-pub use names::{BoundView, Column, Expression, Quoting, TableName};
+pub use names::{BoundView, Column, Expression, Quoting, TableName, lowered};
 pub use seed::{Cells, Portion, SeedStage, SeedType};
 pub use snapshot::{Change, HardDeletes, MetaColumns, Snapshot, Versions};
 pub use statement::{CheckKind, Role, Shorthand, Statement};

@@ -1,5 +1,7 @@
 //! Names of tables and columns, held unquoted. A dialect spells them.
 
+use compact_str::CompactString;
+
 /// Whether each part of a table's name is quoted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Quoting {
@@ -74,11 +76,30 @@ impl TableName {
     }
 }
 
-/// A column's name as the engine stores it, after any folding of case.
+/// A column's name as the engine stores it, after any folding of case. Analysis copies names all the time, so a short
+/// one is kept in place and not on the heap.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Column(pub String);
+pub struct Column(pub CompactString);
+
+/// A name in lower case, which needs no allocation if it is short.
+pub fn lowered(name: &str) -> CompactString {
+    if name.is_ascii() {
+        CompactString::new(name).to_ascii_lowercase()
+    } else {
+        name.to_lowercase().into()
+    }
+}
 
 impl Column {
+    pub fn new(name: impl AsRef<str>) -> Self {
+        Self(CompactString::new(name))
+    }
+
+    /// The name by which lint knows it, whatever the engine's rule for case.
+    pub fn lower_case(&self) -> String {
+        self.0.as_str().to_lowercase()
+    }
+
     /// Whether it has a name, in any case.
     pub fn is(&self, name: &str) -> bool {
         self.0.eq_ignore_ascii_case(name)

@@ -49,7 +49,7 @@ pub(super) fn class_member(context: &Arc<Context>, name: &str) -> Option<Value> 
 }
 
 fn create(context: &Arc<Context>, args: &Args) -> Outcome {
-    let name = Column(args.text(0, "column")?);
+    let name = Column::new(args.text(0, "column")?);
     let mut data_type = args.text(1, "dtype")?;
 
     let sizes = [

@@ -225,7 +225,7 @@ impl Connected {
 
     fn alter_column_type(&self, run: &Arc<Run>, args: &Args) -> Outcome {
         let change = ColumnChange::Retype {
-            column: Column(args.text(1, "column_name")?),
+            column: Column::new(args.text(1, "column_name")?),
             data_type: args.text(2, "new_column_type")?,
         };
         self.alter_columns(run, args, &[change])
@@ -238,7 +238,7 @@ impl Connected {
 
     fn add_and_remove_columns(&self, run: &Arc<Run>, args: &Args) -> Outcome {
         let listed = |index, name| args.optional(index, name).map_or(Ok(Vec::new()), python::items);
-        let name_of = |column: &Value| Ok::<_, Error>(Column(column.get_attr("name")?.to_string()));
+        let name_of = |column: &Value| Ok::<_, Error>(Column::new(column.get_attr("name")?.to_string()));
 
         let mut changes = Vec::new();
         for added in listed(1, "add_columns")? {

@@ -236,7 +236,8 @@ impl<'a> Grain<'a> {
                 let Some(function) = source.function else {
                     return Some(Repeat::possible(Cause::Opaque, query.graph[id].range.clone()));
                 };
-                let is_its_element = |value: ValueId| query.is_element(value) && query.graph[value].args == [function];
+                let is_its_element =
+                    |value: ValueId| query.is_element(value) && query.graph[value].args[..] == [function];
                 if query.behind(known.values()).into_iter().any(is_its_element) {
                     return None;
                 }
@@ -322,7 +323,7 @@ impl<'a> Grain<'a> {
     fn known_columns(&self, table: TableId, known: &Known) -> Vec<String> {
         let stored = known.values().filter_map(|value| self.query.stored_column(value));
         let own = stored.filter(|stored| stored.table == table);
-        let mut names: Vec<String> = own.map(|stored| stored.column.0.to_lowercase()).collect();
+        let mut names: Vec<String> = own.map(|stored| stored.column.lower_case()).collect();
         names.sort();
         names
     }

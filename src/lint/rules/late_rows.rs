@@ -133,7 +133,7 @@ fn stored_columns(slice: Slice, table: TableId) -> Vec<String> {
     let query = slice.query;
     let copied = query.output_values().flat_map(|value| query.copied_columns(value));
     let own = copied.filter(|stored| stored.table == table);
-    own.map(|stored| stored.column.0.to_lowercase()).collect()
+    own.map(|stored| stored.column.lower_case()).collect()
 }
 
 /// The name of the model's column that is a table's column, or the greatest of it.

@@ -70,7 +70,7 @@ fn judge(slice: Slice, cut: &Cut, edge: &Edge) -> Option<Diagnostic> {
     }
 
     let tested = query.label(edge.operand);
-    let maximised = column.0.to_lowercase();
+    let maximised = column.lower_case();
     let comparison = format!("`{tested}` is compared with the table's newest `{maximised}`");
     let help = "compare like with like: store the input's column that the filter tests, and take the maximum of that";
 

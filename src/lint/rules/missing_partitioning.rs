@@ -39,7 +39,7 @@ fn check(context: &RuleContext, found: &mut Vec<Violation>) {
         return;
     };
 
-    let name = event_time.0.to_lowercase();
+    let name = event_time.lower_case();
     let message = format!("the table has no layout on `{name}`, so each batch reads all of it to clear one window");
     let span = context.node.span(&["event_time"]);
     let finding = Diagnostic::hint(RULE, message).help(format!("set {remedy}"));

@@ -66,7 +66,7 @@ fn check(context: &RuleContext, found: &mut Vec<Violation>) {
     });
     let Some((column, mention)) = nullable else { return };
 
-    let name = column.0.to_lowercase();
+    let name = column.lower_case();
     let message = format!(
         "the key column `{name}` is NULL where the LEFT JOIN finds no match, and dbt adds such a row again in each load"
     );

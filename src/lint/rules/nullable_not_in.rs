@@ -68,7 +68,7 @@ fn judge(slice: Slice, condition: ValueId) -> Option<Diagnostic> {
         return None;
     }
 
-    let name = own.column.0.to_lowercase();
+    let name = own.column.lower_case();
     let message =
         format!("once the table holds a NULL in `{name}`, this NOT IN is never true, and no row is loaded again");
     let help = format!(

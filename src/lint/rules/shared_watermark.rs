@@ -80,7 +80,7 @@ fn check(context: &RuleContext, found: &mut Vec<Violation>) {
         "`{}` and `{}` share the watermark on `{}`, so the rows of whichever is behind are never read",
         name(one),
         name(other),
-        column.0.to_lowercase()
+        column.lower_case()
     );
     let help = "store which input each row is from, and take each branch's maximum from its own rows";
 

@@ -153,7 +153,7 @@ impl Finder<'_> {
     fn role_of_event_time(&self, table: TableId) -> Option<TimeRole> {
         let input = self.context.upstream(self.analyzed, self.query, table)?;
         let time = input.event_time(None).ok()??;
-        let names = time.value.columns().map(|column| column.0.to_lowercase());
+        let names = time.value.columns().map(|column| column.lower_case());
         names.map(|name| TimeRole::of(&name)).max()
     }
 
@@ -246,7 +246,7 @@ impl Finder<'_> {
         }
         if query.graph.name(condition) == "is null" && is_own_value(self.analyzed, query, condition) {
             // As in `left join this as old on ... where old.id is null`.
-            let tested = value.args.clone();
+            let tested = value.args.to_vec();
             return query.varies(condition).then_some(Test {
                 tested,
                 limit: Limit::Unseen,

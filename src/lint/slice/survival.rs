@@ -78,7 +78,7 @@ impl<'a> Slice<'a> {
         let origin = |id: ValueId| ColumnOrigin {
             leader: self.flow.equal_columns.leader(query.identity(id)),
             name: match &query.graph[id].op {
-                Op::Stored(_, column, _) => Some(column.0.to_lowercase()),
+                Op::Stored(_, column, _) => Some(column.lower_case()),
                 Op::Name(name) => Some(name.clone()),
                 _ => None,
             },

@@ -18,7 +18,7 @@ fn name(identifier: &str) -> TableName {
 }
 
 fn column(name: &str) -> Column {
-    Column(name.to_owned())
+    Column::new(name)
 }
 
 /// From text such as `id int, note text`.

@@ -135,7 +135,7 @@ fn bound_views_are_the_direct_ones_with_the_columns_that_they_read() {
     let view = |name: &str, columns: &[&str]| BoundView {
         schema: s.clone(),
         name: name.to_owned(),
-        columns_read: columns.iter().map(|column| Column((*column).to_owned())).collect(),
+        columns_read: columns.iter().map(Column::new).collect(),
     };
     let bound_to = |name| session.bound_views(&table(&s, name)).unwrap();
     assert_eq!(bound_to("t"), [view("counts", &[]), view("reads", &["a", "c"])]);
@@ -156,7 +156,7 @@ fn a_failed_check_is_named_even_if_a_secret_is_part_of_its_message() {
         let failed_check = |stage: &str| {
             let stage = table(&s, stage);
             let key = Key {
-                parts: vec![Expression::from(Column("id".to_owned()))],
+                parts: vec![Expression::from(Column::new("id"))],
                 ..Key::default()
             };
             let step = Step::Assert {

@@ -95,7 +95,7 @@ impl ScratchBuild<'_> {
             if found_columns.iter().any(|(own, _)| dialect.is_same_column(own, &name)) {
                 shared.push((name, data_type));
             } else {
-                difference.columns.push(name.0);
+                difference.columns.push(name.0.into());
             }
         }
         if shared.is_empty() {
@@ -185,7 +185,7 @@ impl ScratchBuild<'_> {
         positions.sort_unstable();
 
         let differing = positions.into_iter().filter_map(|position| columns.get(position));
-        Ok(differing.map(|(name, _)| name.0.clone()).collect())
+        Ok(differing.map(|(name, _)| name.0.to_string()).collect())
     }
 
     fn sample(&self, columns: &[(Column, String)]) -> Result<Vec<Row>, Failure> {
@@ -196,7 +196,7 @@ impl ScratchBuild<'_> {
         let mut sample = Vec::new();
         for row in self.session.query(&sql)?.rows {
             let side = if number(&row, 0) == 1 { "expected" } else { "found" };
-            let names = columns.iter().map(|(name, _)| name.0.clone());
+            let names = columns.iter().map(|(name, _)| name.0.to_string());
             let values = names.zip(row.into_iter().skip(1)).collect();
             sample.push(Row { side, values });
         }

@@ -61,7 +61,7 @@ fn is_served_by_lookback(slice: Slice, calculation: &Calculation, cut: &Cut) -> 
         field
             .name
             .as_ref()
-            .is_some_and(|name| names_a_session(&name.0.to_lowercase()))
+            .is_some_and(|name| names_a_session(&name.lower_case()))
     };
     let sessions = query.graph.outputs().filter(is_session).map(|field| field.value);
     query.behind(sessions).contains(&calculation.value) || skips_nulls(slice, calculation.value)
@@ -107,7 +107,7 @@ fn keeps_first_of_many(slice: Slice, calculation: &Calculation) -> bool {
     let query = slice.query;
     let columns = query.graph.outputs().filter_map(|field| field.name.as_ref());
     let mut names = columns
-        .map(|name| name.0.to_lowercase())
+        .map(|name| name.lower_case())
         .chain([slice.context.node.name().to_lowercase()]);
     names.any(|name| names_a_beginning(&name)) || slice.reads_keyed_source(query.graph[calculation.value].select)
 }

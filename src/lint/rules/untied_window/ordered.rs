@@ -83,7 +83,7 @@ impl Ordered {
             return None;
         };
         let shown = if PICKING.contains(&name) {
-            Some(value.args.clone())
+            Some(value.args.to_vec())
         } else {
             plain.shown_beside(query, id)
         };

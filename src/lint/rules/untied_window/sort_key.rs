@@ -8,7 +8,6 @@ use crate::lint::column_names::{
 };
 use crate::lint::query::Query;
 use crate::lint::time::names_a_day;
-use crate::sql::Column;
 use crate::window::Unit;
 
 const SERIES_FUNCTIONS: [&str; 4] = ["sequence", "range", "generate_series", "generate_array"];
@@ -103,7 +102,8 @@ impl<'a> LastKey<'a> {
     fn is_period(&self) -> bool {
         let graph = &self.query.graph;
         let stored_name = match &graph[graph.definition(self.value)].op {
-            Op::Stored(_, Column(name), _) | Op::Name(name) => Some(name.as_str()),
+            Op::Stored(_, column, _) => Some(column.0.as_str()),
+            Op::Name(name) => Some(name.as_str()),
             _ => None,
         };
         // Whoever keeps the latest of some days expects a day to repeat.

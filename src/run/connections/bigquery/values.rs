@@ -35,7 +35,7 @@ pub(super) type Record = Value;
 impl Schema {
     /// Each column, with its type as SQL spells it.
     pub fn columns(&self, dialect: Engine) -> Vec<(Column, String)> {
-        let column = |field: &Field| (Column(field.name.clone()), field.sql_type(dialect));
+        let column = |field: &Field| (Column::new(&field.name), field.sql_type(dialect));
         self.fields.iter().map(column).collect()
     }
 
@@ -100,7 +100,7 @@ impl Field {
             let member = |field: &Field| {
                 format!(
                     "{} {}",
-                    dialect.column(&Column(field.name.clone())),
+                    dialect.column(&Column::new(&field.name)),
                     field.sql_type(dialect)
                 )
             };

@@ -24,7 +24,7 @@ impl ResultColumn {
             }
             data_type += piece;
         }
-        (Column(self.name.clone()), data_type)
+        (Column::new(&self.name), data_type)
     }
 
     fn kind(&self) -> CellKind {

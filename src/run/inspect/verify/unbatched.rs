@@ -155,7 +155,7 @@ pub(super) fn never_updated_columns(increment: &Script) -> Vec<String> {
             .flat_map(Expression::columns)
             .any(|part| part == column);
         if !is_in_key && !updated.contains(column) {
-            names.push(column.0.clone());
+            names.push(column.0.to_string());
         }
     }
     names

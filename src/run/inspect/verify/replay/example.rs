@@ -82,7 +82,7 @@ impl Explainer<'_> {
         let mut equalities = Vec::new();
         for (name, text) in key {
             equalities.push(Equality {
-                column: Column(name.clone()),
+                column: Column::new(name),
                 text: text.as_deref(),
             });
         }
@@ -99,7 +99,7 @@ impl Explainer<'_> {
             .query(input.node, &input.node.dialect().shape_of(&input.relation))?;
         let namesake = |name: &str| {
             let (own, _) = shape.columns.iter().find(|(own, _)| own.eq_ignore_ascii_case(name))?;
-            Some(Column(own.clone()))
+            Some(Column::new(own))
         };
         let column_behind = |name: &str| {
             let mut origins = self.insight.origins_of(name).peekable();

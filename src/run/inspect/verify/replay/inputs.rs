@@ -259,7 +259,7 @@ impl<'a> Inputs<'a> {
             };
             let mut names = columns.into_iter().map(|(name, _)| name);
             let key = names.find(|name| sample.columns.iter().any(|written| is_key(name, written)));
-            self.all[position].sample = key.and_then(|key| dialect.sampled(&Column(key), sample.share));
+            self.all[position].sample = key.and_then(|key| dialect.sampled(&Column::new(key), sample.share));
         }
         Ok(self.all.iter().any(|input| input.sample.is_some()))
     }
