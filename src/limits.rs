@@ -34,6 +34,8 @@ pub const BATCHES: usize = 1_000_000;
 pub const SQL_DEPTH: usize = 200;
 /// Tokens that the SQL parser reads. Longer SQL compiles, unanalysed.
 pub const SQL_TOKENS: usize = 400_000;
+/// The joins in such SQL. On some engines each may nest in the one before, with no bracket to count.
+pub const SQL_JOINS: usize = 5_000;
 /// Models through which `select *` is followed upstream.
 pub const UPSTREAM_DEPTH: usize = 10_000;
 /// The stack of each thread, sized for the depths above. Only the pages in use take memory.

@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use sqlparser::ast::{Ident, Query};
+use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Span, Token};
+use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
 use super::tokens;
 use crate::dialects::Engine;
@@ -47,6 +48,11 @@ fn attempt<T>(
     let code_count = tokens.iter().filter(|token| tokens::is_code(token)).count();
     if code_count > limits::SQL_TOKENS {
         return Err(format!("it is longer than {} tokens", limits::SQL_TOKENS));
+    }
+
+    let is_join = |token: &&TokenWithSpan| matches!(&token.token, Token::Word(word) if word.keyword == Keyword::JOIN);
+    if tokens.iter().filter(is_join).count() > limits::SQL_JOINS {
+        return Err(format!("it has more than {} joins", limits::SQL_JOINS));
     }
 
     let mut parser = Parser::new(grammar)

@@ -24,7 +24,6 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
-#[command(defer = true)]
 pub enum Command {
     /// Print the statements that load each model and snapshot, offline
     #[command(

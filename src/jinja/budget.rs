@@ -35,6 +35,13 @@ impl Budget {
     }
 }
 
+/// The steps and the work of a render so far, or of one call in it.
+#[derive(Clone, Copy)]
+pub struct Cost {
+    steps: u64,
+    work_in_bytes: u64,
+}
+
 pub(super) fn too_much_work(limit: u64) -> String {
     format!("the template does more than {limit} units of work")
 }
@@ -60,6 +67,45 @@ struct Weight {
 }
 
 impl Run {
+    /// Does some of the render's work, and says what it cost.
+    pub fn costed<T>(&self, work: impl FnOnce() -> T) -> (T, Cost) {
+        let before = self.spent();
+        let result = work();
+        let after = self.spent();
+
+        let cost = Cost {
+            steps: after.steps - before.steps,
+            work_in_bytes: after.work_in_bytes - before.work_in_bytes,
+        };
+        (result, cost)
+    }
+
+    fn spent(&self) -> Cost {
+        Cost {
+            steps: self.budget.steps.load(Ordering::Relaxed),
+            work_in_bytes: self.budget.work_in_bytes.load(Ordering::Relaxed),
+        }
+    }
+
+    /// Pays for a call whose result is known, so that a limit does not depend on which render made that call first.
+    /// False if making it again might pass a limit, and then nothing is paid.
+    pub fn pay_again(&self, cost: Cost) -> bool {
+        let spent = self.spent();
+        let factor = self.budget.factor;
+
+        // Each level of calls takes a step, so the call goes no deeper than it has steps.
+        let can_pay = self.call_depth() as u64 + cost.steps <= limits::CALL_DEPTH as u64
+            && spent.steps + cost.steps <= limits::TEMPLATE_STEPS * factor
+            && spent.work_in_bytes + cost.work_in_bytes <= limits::TEMPLATE_WORK * UNIT_BYTES * factor;
+        if can_pay {
+            self.budget.steps.fetch_add(cost.steps, Ordering::Relaxed);
+            self.budget
+                .work_in_bytes
+                .fetch_add(cost.work_in_bytes, Ordering::Relaxed);
+        }
+        can_pay
+    }
+
     /// Counts one call, loop turn, or new list, dict or tuple.
     pub(super) fn step(&self) -> Result<(), Error> {
         let limit = limits::TEMPLATE_STEPS * self.budget.factor;

@@ -22,6 +22,7 @@ mod tags;
 
 pub use arguments::Args;
 pub use blocks::{Block, BlockKind, blocks};
+pub use budget::Cost;
 pub use convert::{from_json, from_value, to_json, to_value};
 pub use function::{function, invoke, macro_function, module};
 pub use macros::Macro;

@@ -227,6 +227,10 @@ impl Run {
         self.fail(Diagnostic::error(super::rule_of(&error), message).at(span))
     }
 
+    pub(super) fn call_depth(&self) -> usize {
+        locked(&self.calls).len()
+    }
+
     /// The innermost call that is running.
     pub fn current_call(&self) -> Option<Span> {
         locked(&self.calls).last().cloned()

@@ -192,7 +192,7 @@ impl<'a> Names<'a> {
             let after_key = &text.as_bytes()[key + "name".len()..];
             let gap = after_key.iter().take_while(|byte| is_word_break(byte)).count();
             let (between, value) = after_key.split_at(gap);
-            if is_indirect_value(between) {
+            if is_indirect_value(between) || is_indirect_key(&text[..key]) {
                 return None;
             }
 
@@ -216,11 +216,26 @@ fn is_indirect_value(between: &[u8]) -> bool {
     marks.next() == Some(&b':') && marks.next().is_some_and(|mark| b"*&!#|>".contains(mark))
 }
 
-/// Whether a word may be a key in some YAML, and is not only part of a description.
+/// Whether the word after some text has a `?` or an anchor before it. It may then be a key with its colon elsewhere.
+fn is_indirect_key(before: &str) -> bool {
+    const LONGEST_ANCHOR: usize = 100;
+
+    let before = before.trim_end_matches(['"', '\'']).trim_end().as_bytes();
+    let last_word = before
+        .iter()
+        .rev()
+        .take(LONGEST_ANCHOR)
+        .take_while(|byte| !byte.is_ascii_whitespace());
+    matches!(last_word.last(), Some(b'?' | b'&'))
+}
+
+/// Whether a word may be a key in some YAML, or one that lacks its colon, and is not only part of a description.
 fn has_key(text: &str, key: &str) -> bool {
     memmem::find_iter(text.as_bytes(), key).any(|start| {
-        let after_key = text[start + key.len()..].trim_start_matches(['"', '\'']);
-        after_key.trim_start().starts_with(':')
+        let before = &text[..start];
+        let after = text[start + key.len()..].trim_start_matches(['"', '\'']);
+        let starts_line = matches!(before.trim_end_matches(' ').bytes().next_back(), None | Some(b'\n'));
+        after.trim_start().starts_with(':') || starts_line || is_indirect_key(before)
     })
 }
 

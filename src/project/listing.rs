@@ -35,6 +35,13 @@ impl Listed {
         files::read(&self.location, &self.path)
     }
 
+    /// Whether a link leads to one of the folders on the way to it.
+    fn leads_back(&self) -> bool {
+        let target = self.location.canonicalize().ok();
+        let mut on_the_way = self.location.ancestors().skip(1).take(self.folders.len());
+        on_the_way.any(|folder| folder.canonicalize().ok() == target)
+    }
+
     fn child(&self, entry: &DirEntry, name: &str) -> Self {
         let separator = if self.path.is_empty() { "" } else { "/" };
         Self {
@@ -61,13 +68,6 @@ pub(super) struct Lister<'a> {
     threads: Threads,
 }
 
-/// A folder that is yet to be read.
-struct Folder {
-    listed: Listed,
-    /// The real path of each folder in which a link was followed on the way here.
-    left_by_links: Vec<PathBuf>,
-}
-
 impl<'a> Lister<'a> {
     /// `root` is the folder of the project, and `package` that of the project or of an installed package.
     pub fn new(root: &'a Path, package: &'a Path, threads: Threads) -> Self {
@@ -82,25 +82,27 @@ impl<'a> Lister<'a> {
 
     /// The files under a folder, in order, but for hidden ones and those in `.dbtignore`.
     pub fn files(&self, folder: &str) -> Vec<Listed> {
-        let mut files = self.files_under(&Folder {
-            listed: Listed::at(self.root, self.package.join(folder)),
-            left_by_links: Vec::new(),
-        });
+        let top = Listed::at(self.root, self.package.join(folder));
+        if top.location.is_file() && !self.is_ignored(&top.location) {
+            return vec![top];
+        }
+
+        let mut files = self.files_under(&top);
         files.sort_by(|left, right| left.path.cmp(&right.path));
         files
     }
 
-    fn files_under(&self, folder: &Folder) -> Vec<Listed> {
+    fn files_under(&self, folder: &Listed) -> Vec<Listed> {
         let mut files = Vec::new();
         let mut subfolders = Vec::new();
-        for entry in fs::read_dir(&folder.listed.location).into_iter().flatten().flatten() {
+        for entry in fs::read_dir(&folder.location).into_iter().flatten().flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
             let Ok(own_type) = entry.file_type() else { continue };
             if name.starts_with(['.', '#', '~']) {
                 continue;
             }
 
-            let mut listed = folder.listed.child(&entry, &name);
+            let mut listed = folder.child(&entry, &name);
             let is_link = own_type.is_symlink();
             if own_type.is_file() || (is_link && listed.location.is_file()) {
                 if !self.is_ignored(&listed.location) {
@@ -110,11 +112,8 @@ impl<'a> Lister<'a> {
             }
 
             listed.folders.push(name);
-            if is_link {
-                subfolders.extend(folder.linked(listed));
-            } else if own_type.is_dir() {
-                let left_by_links = folder.left_by_links.clone();
-                subfolders.push(Folder { listed, left_by_links });
+            if own_type.is_dir() || (is_link && !listed.leads_back()) {
+                subfolders.push(listed);
             }
         }
 
@@ -130,22 +129,5 @@ impl<'a> Lister<'a> {
     fn is_ignored(&self, file: &Path) -> bool {
         let is_matched = |path| self.ignored.matched_path_or_any_parents(path, false).is_ignore();
         !self.ignored.is_empty() && file.strip_prefix(self.package).is_ok_and(is_matched)
-    }
-}
-
-impl Folder {
-    /// The folder that one of its links leads to. `None` if the link is broken, or leads back to where it came from.
-    fn linked(&self, link: Listed) -> Option<Self> {
-        let target = link.location.canonicalize().ok()?;
-        let mut left_by_links = self.left_by_links.clone();
-        left_by_links.push(self.listed.location.canonicalize().ok()?);
-
-        if left_by_links.iter().any(|left| left.starts_with(&target)) {
-            return None;
-        }
-        Some(Self {
-            listed: link,
-            left_by_links,
-        })
     }
 }

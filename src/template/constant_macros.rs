@@ -7,12 +7,12 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use foldhash::HashMap;
-use minijinja::value::ValueKind;
 
 use super::Reads;
 use super::context::Context;
-use crate::jinja::python::{self, Frozen};
-use crate::jinja::{Args, Macro, Outcome, Run, Undefined, Value};
+use super::literal_arguments::LiteralArguments;
+use crate::jinja::python::Frozen;
+use crate::jinja::{Args, Cost, Macro, Outcome, Run, Undefined, Value};
 use crate::project::PackageId;
 
 /// The names of dbt's context that mean the same in every render of one pass over one package, and that do nothing
@@ -45,9 +45,8 @@ pub(super) const CONSTANT_NAMES: [&str; 22] = [
 
 /// How many calls with arguments are remembered for one macro. A loop may make any number, all different.
 const MOST_CALLS: usize = 256;
-/// The most items in a list, and the most bytes in a text, that a remembered call takes or gives.
-const MOST_ITEMS: usize = 256;
-const MOST_BYTES: usize = 16 << 10;
+/// The longest text that is remembered as the result of such a call.
+const RESULT_BYTES: usize = 16 << 10;
 
 /// All but its arguments that a constant macro's result depends on.
 #[derive(PartialEq, Eq, Hash)]
@@ -61,73 +60,16 @@ struct Callee {
     undefined: Undefined,
 }
 
-/// An argument that means the same in any render. Unlike template values, `1` and `true` are not equal here.
-#[derive(PartialEq, Eq, Hash)]
-enum Literal {
-    None,
-    Bool(bool),
-    Integer(i64),
-    Text(String),
-    List(Vec<Literal>),
-}
-
-impl Literal {
-    fn of(value: &Value) -> Option<Self> {
-        if !python::is_list(value) {
-            return Self::of_scalar(value);
-        }
-        if value.len()? > MOST_ITEMS {
-            return None;
-        }
-        let items = python::items(value).ok()?;
-        items.iter().map(Self::of_scalar).collect::<Option<_>>().map(Self::List)
-    }
-
-    fn of_scalar(value: &Value) -> Option<Self> {
-        match value.kind() {
-            _ if value.as_object().is_some() || value.is_safe() => None,
-            ValueKind::None => Some(Self::None),
-            ValueKind::Bool => Some(Self::Bool(value.is_true())),
-            ValueKind::Number if value.is_integer() => value.as_i64().map(Self::Integer),
-            ValueKind::String if is_short_scalar(value) => value.as_str().map(|text| Self::Text(text.to_owned())),
-            _ => None,
-        }
-    }
-}
-
-fn is_short_scalar(value: &Value) -> bool {
-    value.as_object().is_none() && value.as_str().is_none_or(|text| text.len() <= MOST_BYTES)
-}
-
-#[derive(PartialEq, Eq, Hash)]
-struct Arguments {
-    positional: Vec<Literal>,
-    named: Vec<(String, Literal)>,
-}
-
-impl Arguments {
-    /// `None` unless each is a literal.
-    fn of(args: &Args) -> Option<Self> {
-        let named = |(name, value): (&String, &Value)| Some((name.clone(), Literal::of(value)?));
-        Some(Self {
-            positional: args.positional.iter().map(Literal::of).collect::<Option<_>>()?,
-            named: args.named.iter().map(named).collect::<Option<_>>()?,
-        })
-    }
-
-    fn is_empty(&self) -> bool {
-        self.positional.is_empty() && self.named.is_empty()
-    }
-}
-
 struct Constant {
     value: Frozen,
     /// The macros and vars that it came from, which count for each model that uses it.
     reads: Arc<Reads>,
+    /// What each use counts for against the limits. Settings, which take no arguments, are free once they are built.
+    cost: Option<Cost>,
 }
 
 /// Each call of one macro that has been tried. It has `None` if its result belongs to one render.
-type Calls = HashMap<Arguments, Option<Arc<Constant>>>;
+type Calls = HashMap<LiteralArguments, Option<Arc<Constant>>>;
 
 #[derive(Default)]
 pub(super) struct ConstantMacros(RwLock<HashMap<Callee, Calls>>);
@@ -140,7 +82,7 @@ enum Known {
 }
 
 impl ConstantMacros {
-    fn find(&self, callee: &Callee, arguments: &Arguments) -> Known {
+    fn find(&self, callee: &Callee, arguments: &LiteralArguments) -> Known {
         let all = self.0.read().unwrap_or_else(PoisonError::into_inner);
         let Some(calls) = all.get(callee) else {
             return Known::Untried;
@@ -152,7 +94,7 @@ impl ConstantMacros {
         }
     }
 
-    fn keep(&self, callee: Callee, arguments: Arguments, constant: Option<Arc<Constant>>) {
+    fn keep(&self, callee: Callee, arguments: LiteralArguments, constant: Option<Arc<Constant>>) {
         let mut all = self.0.write().unwrap_or_else(PoisonError::into_inner);
         all.entry(callee).or_default().insert(arguments, constant);
     }
@@ -161,7 +103,7 @@ impl ConstantMacros {
 impl Context {
     /// Calls a macro, unless an earlier call has given its result.
     pub(super) fn call_macro(&self, run: &Arc<Run>, called: &Arc<Macro>, args: Args) -> Outcome {
-        let Some(arguments) = Arguments::of(&args) else {
+        let Some(arguments) = LiteralArguments::of(&args) else {
             return called.call(run, args);
         };
         let callee = Callee {
@@ -176,6 +118,9 @@ impl Context {
         match remembered.find(&callee, &arguments) {
             Known::MustRun => called.call(run, args),
             _ if self.has_changed_target() => called.call(run, args),
+            Known::Constant(constant) if constant.cost.is_some_and(|cost| !run.pay_again(cost)) => {
+                called.call(run, args)
+            }
             Known::Constant(constant) => {
                 self.record().reads.include(&constant.reads);
                 constant.value.thaw(run)
@@ -194,17 +139,17 @@ impl Context {
         run: &Arc<Run>,
         called: &Macro,
         args: &Args,
-        before: &Arguments,
+        before: &LiteralArguments,
     ) -> (Outcome, Option<Arc<Constant>>) {
         let earlier_reads = self.take_reads();
         let earlier_lookups = self.varying_lookups.load(Ordering::Relaxed);
-        let outcome = called.call(run, args.clone());
+        let (outcome, cost) = run.costed(|| called.call(run, args.clone()));
 
         let reads = Arc::new(std::mem::replace(&mut self.record().reads, earlier_reads));
         self.record().reads.include(&reads);
 
         // A macro may change a list that it is given, or return one that its caller holds too.
-        let spares_arguments = |result| is_short_scalar(result) && Arguments::of(args).as_ref() == Some(before);
+        let spares_arguments = |result| is_short_scalar(result) && LiteralArguments::of(args).as_ref() == Some(before);
         let is_constant = self.varying_lookups.load(Ordering::Relaxed) == earlier_lookups
             && reads.facts.is_empty()
             && !self.has_changed_target();
@@ -212,6 +157,11 @@ impl Context {
             Ok(value) if is_constant && (before.is_empty() || spares_arguments(value)) => Frozen::of(run, value),
             _ => None,
         };
-        (outcome, value.map(|value| Arc::new(Constant { value, reads })))
+        let cost = if before.is_empty() { None } else { Some(cost) };
+        (outcome, value.map(|value| Arc::new(Constant { value, reads, cost })))
     }
+}
+
+fn is_short_scalar(value: &Value) -> bool {
+    value.as_object().is_none() && value.as_str().is_none_or(|text| text.len() <= RESULT_BYTES)
 }

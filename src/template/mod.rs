@@ -19,6 +19,7 @@ mod first_pass;
 mod foreign_keys;
 mod generic_test;
 mod graph;
+mod literal_arguments;
 mod live;
 mod manifest_entry;
 mod materialization;

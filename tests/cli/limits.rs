@@ -274,3 +274,15 @@ fn sql_too_deep_to_analyse_still_compiles() {
         assert_eq!(compile(&[("models/m.sql", &model)]).compiled(), "m");
     }
 }
+
+#[test]
+fn sql_with_endless_joins_still_compiles() {
+    let query = format!("select 1 as a from t {}", "join t ".repeat(190_000));
+    let model = format!("{{{{ config(materialized='incremental') }}}}{query}");
+    let project = Project::new(&[("models/m.sql", &model)]);
+    assert_eq!(project.compile("snowflake", &[]).compiled(), "m");
+    assert_has(
+        &project.mbc(&["lint", "--dialect", "snowflake"]).stdout,
+        "more than 5000 joins",
+    );
+}

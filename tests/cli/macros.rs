@@ -192,6 +192,34 @@ fn a_repeated_call_still_changes_and_returns_the_callers_own_list() {
 }
 
 #[test]
+fn a_repeated_call_tells_one_list_from_two_equal_ones() {
+    let macros = "{% macro same(a, b) %}{{ a is sameas b }}{% endmacro %}";
+    let model = "{% set l = [1] %}select {{ same([1], [1]) }}, {{ same(l, l) }}";
+    assert_eq!(select(macros, model), "select False, True");
+}
+
+#[test]
+fn a_repeated_call_counts_against_the_limits_each_time() {
+    let macros = "{% macro down(n) %}{{ return(down(n - 1) if n else 0) }}{% endmacro %}
+                  {% macro spin(n) %}{% for turn in range(n) %}{% endfor %}{% endmacro %}";
+    for (model, message) in [
+        (
+            "select {{ down(100) }}, {{ down(200) }}, {{ down(300) }}",
+            "more than 250 deep",
+        ),
+        (
+            "{% for turn in range(6000) %}{{ spin(100) }}{% endfor %}select 1",
+            "calls and loop turns",
+        ),
+    ] {
+        assert_has(
+            &compile(&[("macros/m.sql", macros), ("models/m.sql", model)]).stdout,
+            message,
+        );
+    }
+}
+
+#[test]
 fn a_repeated_call_follows_the_render_that_makes_it() {
     let macros = "{% macro named(prefix) %}{{ adapter.dispatch('named')(prefix) }}{% endmacro %}
         {% macro default__named(prefix) %}{{ prefix }}{{ model.name }}{% endmacro %}

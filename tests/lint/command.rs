@@ -408,12 +408,32 @@ fn one_changed_file_sees_an_inputs_entry_however_its_name_is_written() {
         "name: !!str up",
         "name: >2-\n      up",
         "? name\n    : up",
+        "? name # of the input\n    : up",
+        "*key : up",
         "<<: {name: up}",
     ] {
-        let entry = format!("input: &input up\nmodels:\n  - {name}\n    columns: [{{name: k, tests: [unique]}}]");
+        let entry = format!(
+            "input: &input up\nkey: &key name\nmodels:\n  - {name}\n    columns: [{{name: k, tests: [unique]}}]"
+        );
         project.write("models/up.yml", entry);
         assert_eq!(lint(&project, &["models/m.sql"]).findings(), [""; 0], "{name}");
     }
+}
+
+#[test]
+fn one_changed_file_is_told_of_sources_that_lack_their_colon() {
+    let project = project(&[
+        ("models/m.sql", "select * from {{ source('shop', 'orders') }}"),
+        (
+            "models/shop.yml",
+            "version: 2\nsources\n  - name: shop\n    tables: [{name: orders}]",
+        ),
+    ]);
+    let findings = lint(&project, &["models/m.sql"]).findings();
+    assert!(
+        findings.contains(&"error invalid-yaml models/shop.yml:3".to_owned()),
+        "{findings:?}"
+    );
 }
 
 #[test]

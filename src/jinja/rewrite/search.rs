@@ -29,11 +29,10 @@ pub(super) fn wanted_by<'a>(filter: &'a ast::Filter<'static>, mut later: Vec<Wan
         && let [CallArg::Pos(attribute), CallArg::Pos(test), CallArg::Pos(value)] = &filter.args[..]
         && let Some(attribute) = text(attribute).filter(|name| !name.contains('.'))
         && text(test).is_some_and(|test| EQUALITY_TESTS.contains(&test))
+        && can_be_read_twice(value)
         && later.len() < MOST_FILTERS
     {
-        if can_be_read_twice(value) {
-            later.push(Wanted { attribute, value });
-        }
+        later.push(Wanted { attribute, value });
         return later;
     }
     Vec::new()
