@@ -4,6 +4,7 @@
 //! projects' indentation. serde_yaml gives no positions and rejects duplicate keys, so it only writes.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use libyaml_safer::{EventData, Parser, ScalarStyle};
@@ -35,7 +36,13 @@ pub fn parse(file: &Arc<SourceFile>) -> Result<Data> {
         deepest: 0,
         read_to: start,
     };
-    reader.document()
+
+    // The parser panics on some faulty input, such as `[!a, b]`.
+    limits::contained(|| reader.document()).unwrap_or_else(|_| {
+        let span = Span::new(file, reader.read_to..reader.read_to);
+        let error = invalid("invalid YAML: what follows cannot be read", &span);
+        Err(error.help("put quotes around a value that starts with `!`"))
+    })
 }
 
 /// The length of the spaces that a text starts with, unless it has several lines and all are indented.
@@ -118,7 +125,7 @@ fn invalid(message: &str, span: &Span) -> Diagnostic {
 /// What the parser has met, and where.
 struct Event {
     data: EventData,
-    span: Span,
+    range: Range<usize>,
 }
 
 /// A value with an anchor, and what each alias of it counts for against the limits.
@@ -168,18 +175,12 @@ impl Reader<'_> {
     }
 
     fn next_event(&mut self) -> Result<Event> {
-        // The parser panics on some faulty input, such as `[!a, b]`.
-        let Ok(parsed) = limits::contained(|| self.parser.parse()) else {
-            let span = Span::new(self.file, self.read_to..self.read_to);
-            let error = invalid("invalid YAML: what follows cannot be read", &span);
-            return Err(error.help("put quotes around a value that starts with `!`"));
-        };
-        let event = parsed.map_err(|error| self.syntax_error(&error))?;
+        let event = self.parser.parse().map_err(|error| self.syntax_error(&error))?;
 
         self.read_to = self.start + event.end_mark.index as usize;
         Ok(Event {
             data: event.data,
-            span: Span::new(self.file, self.start + event.start_mark.index as usize..self.read_to),
+            range: self.start + event.start_mark.index as usize..self.read_to,
         })
     }
 
@@ -221,7 +222,7 @@ impl Reader<'_> {
 
     /// Reads the value that starts with an event.
     fn value(&mut self, event: Event, depth: usize) -> Result<Data> {
-        let span = event.span;
+        let span = Span::new(self.file, event.range);
         let values_before = self.values;
         let deepest_before = std::mem::replace(&mut self.deepest, depth);
         self.count(1, depth, &span)?;
@@ -271,7 +272,7 @@ impl Reader<'_> {
         loop {
             let event = self.next_event()?;
             if matches!(event.data, EventData::SequenceEnd) {
-                return Ok(Data::list(items, &self.first_line(start, &event.span)));
+                return Ok(Data::list(items, &self.first_line(start, event.range.end)));
             }
             items.push(self.value(event, depth + 1)?);
         }
@@ -282,7 +283,7 @@ impl Reader<'_> {
         loop {
             let key_event = self.next_event()?;
             if matches!(key_event.data, EventData::MappingEnd) {
-                return Ok(Data::map(entries, &self.first_line(start, &key_event.span)));
+                return Ok(Data::map(entries, &self.first_line(start, key_event.range.end)));
             }
             let key = self.value(key_event, depth + 1)?;
             let value_event = self.next_event()?;
@@ -310,10 +311,15 @@ impl Reader<'_> {
     }
 
     /// The span by which a collection is shown: its first line, or the start of that if it is long.
-    fn first_line(&self, start: &Span, end: &Span) -> Span {
-        let whole = Span::new(self.file, start.range().start..end.range().end);
-        let length = whole.text().bytes().take(200).take_while(|&byte| byte != b'\n').count();
-        whole.part(0..length)
+    fn first_line(&self, start: &Span, end: usize) -> Span {
+        const SHOWN_BYTES: usize = 200;
+
+        let start = start.range().start;
+        let whole = self.file.text.as_bytes()[start..]
+            .iter()
+            .take(end.saturating_sub(start));
+        let length = whole.take(SHOWN_BYTES).take_while(|&&byte| byte != b'\n').count();
+        Span::new(self.file, start..start + length)
     }
 }
 

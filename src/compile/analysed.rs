@@ -30,27 +30,13 @@ pub struct Analysed {
     pub added_conditions: Option<AddedConditions>,
 }
 
-/// A render's SQL as a graph, and what its inputs' columns were taken from.
+/// A render's SQL as a graph.
 #[derive(Clone)]
 struct Reading {
     analysis: Result<Arc<Analysis>, String>,
-    used_old_record: bool,
-    added_conditions: Option<AddedConditions>,
-}
-
-impl Reading {
     /// The columns, if the SQL shows them all.
-    fn outputs(&self) -> Option<Outputs> {
-        let analysis = self.analysis.as_ref().ok()?;
-        let root = &analysis[analysis.root()];
-        let may_take_inputs_columns = !root.stars.is_empty() || !root.branches.is_empty();
-        let columns = analysis.columns()?;
-        if may_take_inputs_columns && self.used_old_record {
-            Some(Outputs::recorded(columns))
-        } else {
-            Some(Outputs::inferred(columns))
-        }
-    }
+    outputs: Option<Outputs>,
+    added_conditions: Option<AddedConditions>,
 }
 
 /// A model's inputs by their position in its render, and after them the model itself.
@@ -152,9 +138,20 @@ impl Inputs<'_> {
 
     fn reading(&self, analysis: Result<Arc<Analysis>, String>) -> Reading {
         Reading {
+            outputs: analysis.as_deref().ok().and_then(|graph| self.outputs_of(graph)),
             analysis,
-            used_old_record: self.used_old_record.get(),
             added_conditions: None,
+        }
+    }
+
+    fn outputs_of(&self, graph: &Analysis) -> Option<Outputs> {
+        let root = &graph[graph.root()];
+        let may_take_inputs_columns = !root.stars.is_empty() || !root.branches.is_empty();
+        let columns = graph.columns()?;
+        if may_take_inputs_columns && self.used_old_record.get() {
+            Some(Outputs::recorded(columns))
+        } else {
+            Some(Outputs::inferred(columns))
         }
     }
 
@@ -168,7 +165,10 @@ impl Inputs<'_> {
         self.compiler.remembered_outputs(self.id, || {
             let reading = early.insert(self.reading(tree.analyse(self)));
             if self.answers_for_first_build(reading, &added) {
-                reading.outputs().or_else(|| self.compiler.listed_outputs(self.id))
+                reading
+                    .outputs
+                    .clone()
+                    .or_else(|| self.compiler.listed_outputs(self.id))
             } else {
                 self.compiler.work_out_outputs(self.id)
             }
@@ -236,7 +236,7 @@ impl Compiler {
         let reading = inputs.read(rendered);
         let dialect = self.project().dialect();
         Analysed {
-            outputs: reading.outputs().or_else(|| self.listed_outputs(id)),
+            outputs: reading.outputs.or_else(|| self.listed_outputs(id)),
             analysis: reading
                 .analysis
                 .map(|graph| analysis::with_starred(dialect, graph, &inputs, wanted)),

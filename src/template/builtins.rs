@@ -42,6 +42,9 @@ pub(super) fn dispatching(context: &Arc<Context>, name: &str) -> Option<Value> {
     }
 
     let own = native(context, name)?;
+    if !context.templates.has_implementation(name) {
+        return Some(own);
+    }
     Some(context.implementation(name, Some("dbt")).unwrap_or(own))
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::context::Context;
-use super::{Fact, MissingMacros, builtins};
+use super::{Fact, MissingMacros, Templates, builtins};
 use crate::data::Data;
 use crate::diagnostic::{Diagnostic, Rule};
 use crate::jinja::python::Entries;
@@ -47,6 +47,19 @@ pub(super) fn search_order<'a>(project: &'a Project, namespace: &'a str) -> Vec<
     match root.document.items_of("dispatch").iter().find(is_for_namespace) {
         Some(rule) => rule.items_of("search_order").iter().filter_map(Data::as_str).collect(),
         None => vec![root.name.as_str(), namespace],
+    }
+}
+
+impl Templates {
+    /// Whether any package has a macro such as `default__concat` for a name. Few of dbt's macros have one.
+    pub(super) fn has_implementation(&self, name: &str) -> bool {
+        let implemented = self.implemented.get_or_init(|| {
+            let names = self.project.packages.iter().flat_map(|package| package.macros.keys());
+            names
+                .filter_map(|name| Some(name.split_once("__")?.1.to_owned()))
+                .collect()
+        });
+        implemented.contains(name)
     }
 }
 
@@ -111,7 +124,7 @@ impl Context {
 
     /// An implementation of a macro, searching each package for each prefix in turn.
     pub fn implementation(self: &Arc<Self>, name: &str, namespace: Option<&str>) -> Option<Value> {
-        let prefixed = || self.prefixes().map(|prefix| format!("{prefix}__{name}"));
+        let prefixed = || self.prefixes().map(|prefix| [prefix, "__", name].concat());
         let Some(namespace) = namespace else {
             return prefixed()
                 .find_map(|name| self.visible_macro(&name))

@@ -88,6 +88,8 @@ pub struct Templates {
     /// The nodes that the command has selected.
     selected: OnceLock<Vec<NodeId>>,
     constant_macros: constant_macros::ConstantMacros,
+    /// The names, less their prefix, of the macros that `adapter.dispatch` may find.
+    implemented: OnceLock<foldhash::HashSet<String>>,
     /// The entries of `target`, as no template has changed them.
     target_entries: OnceLock<Vec<(Value, Value)>>,
     /// Hooks and vars, compiled once.
@@ -103,6 +105,7 @@ impl Templates {
             shared_graph: OnceLock::new(),
             selected: OnceLock::new(),
             constant_macros: Default::default(),
+            implemented: OnceLock::new(),
             target_entries: OnceLock::new(),
             snippets: Mutex::default(),
             project,
