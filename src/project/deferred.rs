@@ -5,21 +5,17 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use foldhash::{HashMap, HashSet};
-use memchr::memmem;
 use rayon::prelude::*;
 
 use super::Node;
 use super::listing::Listed;
 use super::properties::{PropertiesFile, named_entries};
+use super::properties_scan::{Names, may_declare_nodes};
 use crate::data::Data;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::source::SourceFile;
 use crate::sync::ITEMS_IN_A_ROW;
 use crate::yaml;
-
-/// A file that has one of these keys may declare nodes of its own, so it cannot wait.
-const DECLARING_KEYS: [&str; 3] = ["sources", "versions", "snapshots"];
 
 /// A properties file that is parsed on first use.
 struct LazyFile {
@@ -151,7 +147,7 @@ fn scan(focus: &[PathBuf], listed: Listed, names: &Names) -> Scanned {
 
     if !is_in_focus
         && let Ok(file) = &file
-        && !DECLARING_KEYS.iter().any(|key| has_key(&file.text, key))
+        && !may_declare_nodes(&file.text)
         && let Some(named_nodes) = names.own_nodes_in(&file.text)
     {
         let file = Arc::new(LazyFile {
@@ -163,86 +159,4 @@ fn scan(focus: &[PathBuf], listed: Listed, names: &Names) -> Scanned {
 
     let document = file.and_then(|file| yaml::parse(&file));
     Scanned::Parsed(PropertiesFile { listed, document })
-}
-
-/// The names to look for in properties files. A name such as `a-b` is sought by its first word.
-struct Names<'a> {
-    /// The positions of the package's own nodes.
-    own: HashMap<&'a [u8], Vec<usize>>,
-    foreign: HashSet<&'a [u8]>,
-}
-
-impl<'a> Names<'a> {
-    fn of(nodes: &'a [Node], foreign_names: &'a [String]) -> Self {
-        let mut own: HashMap<&[u8], Vec<usize>> = HashMap::default();
-        for (index, node) in nodes.iter().enumerate() {
-            own.entry(first_word(&node.name)).or_default().push(index);
-        }
-        let foreign = foreign_names.iter().map(|name| first_word(name)).collect();
-        Self { own, foreign }
-    }
-
-    /// The positions of the nodes that some YAML may have an entry for. `None` if only parsing it can tell, or if it
-    /// may describe a foreign node.
-    fn own_nodes_in(&self, text: &str) -> Option<Vec<usize>> {
-        // A name that starts with no word, such as `-a`, is filed under the empty one. Any file may hold it.
-        let mut named_nodes = self.own.get(b"".as_slice()).cloned().unwrap_or_default();
-
-        for key in memmem::find_iter(text.as_bytes(), "name") {
-            let after_key = &text.as_bytes()[key + "name".len()..];
-            let gap = after_key.iter().take_while(|byte| is_word_break(byte)).count();
-            let (between, value) = after_key.split_at(gap);
-            if is_indirect_value(between) || is_indirect_key(&text[..key]) {
-                return None;
-            }
-
-            let word = value.split(is_word_break).next().unwrap_or_default();
-            if self.foreign.contains(word) && between.contains(&b':') {
-                return None;
-            }
-            named_nodes.extend(self.own.get(word).into_iter().flatten());
-        }
-        named_nodes.sort_unstable();
-        named_nodes.dedup();
-        Some(named_nodes)
-    }
-}
-
-/// Whether what stands between a key and the next word shows that word to be an alias, an anchor, a tag, a comment or
-/// part of a block's header, and so not the key's value.
-fn is_indirect_value(between: &[u8]) -> bool {
-    let from_colon = between.iter().skip_while(|byte| b"\"' ".contains(byte));
-    let mut marks = from_colon.filter(|byte| !byte.is_ascii_whitespace());
-    marks.next() == Some(&b':') && marks.next().is_some_and(|mark| b"*&!#|>".contains(mark))
-}
-
-/// Whether the word after some text has a `?` or an anchor before it. It may then be a key with its colon elsewhere.
-fn is_indirect_key(before: &str) -> bool {
-    const LONGEST_ANCHOR: usize = 100;
-
-    let before = before.trim_end_matches(['"', '\'']).trim_end().as_bytes();
-    let last_word = before
-        .iter()
-        .rev()
-        .take(LONGEST_ANCHOR)
-        .take_while(|byte| !byte.is_ascii_whitespace());
-    matches!(last_word.last(), Some(b'?' | b'&'))
-}
-
-/// Whether a word may be a key in some YAML, or one that lacks its colon, and is not only part of a description.
-fn has_key(text: &str, key: &str) -> bool {
-    memmem::find_iter(text.as_bytes(), key).any(|start| {
-        let before = &text[..start];
-        let after = text[start + key.len()..].trim_start_matches(['"', '\'']);
-        let starts_line = matches!(before.trim_end_matches(' ').bytes().next_back(), None | Some(b'\n'));
-        after.trim_start().starts_with(':') || starts_line || is_indirect_key(before)
-    })
-}
-
-fn first_word(name: &str) -> &[u8] {
-    name.as_bytes().split(is_word_break).next().unwrap_or_default()
-}
-
-fn is_word_break(byte: &u8) -> bool {
-    byte.is_ascii() && !byte.is_ascii_alphanumeric() && *byte != b'_'
 }

@@ -13,6 +13,7 @@ mod node;
 mod package;
 mod profile;
 mod properties;
+mod properties_scan;
 mod render;
 mod resource;
 mod settings;

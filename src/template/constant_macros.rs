@@ -133,7 +133,7 @@ impl Context {
         }
     }
 
-    /// `before` are the `args` as they are now.
+    /// Runs a macro, and says whether its result can serve again. `before` is the key of the `args` before the call.
     fn try_as_constant(
         &self,
         run: &Arc<Run>,
