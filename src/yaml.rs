@@ -312,14 +312,9 @@ impl Reader<'_> {
 
     /// The span by which a collection is shown: its first line, or the start of that if it is long.
     fn first_line(&self, start: &Span, end: usize) -> Span {
-        const SHOWN_BYTES: usize = 200;
-
-        let start = start.range().start;
-        let whole = self.file.text.as_bytes()[start..]
-            .iter()
-            .take(end.saturating_sub(start));
-        let length = whole.take(SHOWN_BYTES).take_while(|&&byte| byte != b'\n').count();
-        Span::new(self.file, start..start + length)
+        let whole = Span::new(self.file, start.range().start..end);
+        let length = whole.text().bytes().take(200).take_while(|&byte| byte != b'\n').count();
+        whole.part(0..length)
     }
 }
 

@@ -33,6 +33,14 @@ impl Budget {
             work_in_bytes: AtomicU64::new(0),
         }
     }
+
+    fn step_limit(&self) -> u64 {
+        limits::TEMPLATE_STEPS * self.factor
+    }
+
+    fn byte_limit(&self) -> u64 {
+        limits::TEMPLATE_WORK * UNIT_BYTES * self.factor
+    }
 }
 
 /// The steps and the work of a render so far, or of one call in it.
@@ -91,12 +99,11 @@ impl Run {
     /// False if making it again might pass a limit, and then nothing is paid.
     pub fn pay_again(&self, cost: Cost) -> bool {
         let spent = self.spent();
-        let factor = self.budget.factor;
 
         // Each level of calls takes a step, so the call goes no deeper than it has steps.
         let can_pay = self.call_depth() as u64 + cost.steps <= limits::CALL_DEPTH as u64
-            && spent.steps + cost.steps <= limits::TEMPLATE_STEPS * factor
-            && spent.work_in_bytes + cost.work_in_bytes <= limits::TEMPLATE_WORK * UNIT_BYTES * factor;
+            && spent.steps + cost.steps <= self.budget.step_limit()
+            && spent.work_in_bytes + cost.work_in_bytes <= self.budget.byte_limit();
         if can_pay {
             self.budget.steps.fetch_add(cost.steps, Ordering::Relaxed);
             self.budget
@@ -108,7 +115,7 @@ impl Run {
 
     /// Counts one call, loop turn, or new list, dict or tuple.
     pub(super) fn step(&self) -> Result<(), Error> {
-        let limit = limits::TEMPLATE_STEPS * self.budget.factor;
+        let limit = self.budget.step_limit();
         if self.budget.steps.fetch_add(1, Ordering::Relaxed) >= limit {
             return Err(self.over_limit(format!("the template takes more than {limit} calls and loop turns")));
         }
@@ -127,7 +134,7 @@ impl Run {
 
     /// Counts the work of reading or making some bytes of data.
     pub(super) fn count_bytes(&self, bytes: u64) -> Result<(), Error> {
-        let limit = limits::TEMPLATE_WORK * UNIT_BYTES * self.budget.factor;
+        let limit = self.budget.byte_limit();
         let before = self.budget.work_in_bytes.fetch_add(bytes.min(limit), Ordering::Relaxed);
         if before.saturating_add(bytes) > limit {
             return Err(self.over_limit(too_much_work(limit / UNIT_BYTES)));

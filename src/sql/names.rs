@@ -97,7 +97,7 @@ impl Column {
 
     /// The name by which lint knows it, whatever the engine's rule for case.
     pub fn lower_case(&self) -> String {
-        self.0.as_str().to_lowercase()
+        lowered(&self.0).into()
     }
 
     /// Whether it has a name, in any case.

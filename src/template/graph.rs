@@ -109,15 +109,15 @@ impl Templates {
 
 /// Does parallel work for a caller that holds a lock. One of the command's own threads takes on other tasks while it
 /// waits, and such a task may want that same lock. So the work starts from a new thread, and goes to rayon's global pool.
-fn apart_from_pool<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    let outcome = thread::scope(|scope| {
+fn apart_from_pool<T: Send>(work: impl Fn() -> T + Sync) -> T {
+    thread::scope(|scope| {
         let thread = thread::Builder::new().stack_size(limits::STACK_BYTES);
-        thread
-            .spawn_scoped(scope, work)
-            .expect("a thread can be started")
-            .join()
-    });
-    outcome.unwrap_or_else(|payload| panic::resume_unwind(payload))
+        match thread.spawn_scoped(scope, &work) {
+            Ok(started) => started.join().unwrap_or_else(|payload| panic::resume_unwind(payload)),
+            // Where threads are scarce, the small risk is better than no answer.
+            Err(_) => work(),
+        }
+    })
 }
 
 struct Nodes(Arc<Templates>);

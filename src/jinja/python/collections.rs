@@ -172,9 +172,7 @@ pub fn is_list(value: &Value) -> bool {
 
 /// Whether a value is a list, a dict or a set that a template can change.
 pub fn is_mutable(value: &Value) -> bool {
-    value.downcast_object_ref::<List>().is_some()
-        || value.downcast_object_ref::<Dict>().is_some()
-        || value.downcast_object_ref::<Set>().is_some()
+    is_list(value) || value.downcast_object_ref::<Dict>().is_some() || value.downcast_object_ref::<Set>().is_some()
 }
 
 /// A mutable copy of a list or dict that minijinja built. Any other value is returned as it is.
